@@ -1,0 +1,1 @@
+"""Evaluate pathology report generation with retrieved in-context examples."""

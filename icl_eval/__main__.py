@@ -1,0 +1,3 @@
+from icl_eval.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Everything that turns messages into a report, behind one protocol."""

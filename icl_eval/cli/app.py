@@ -1,0 +1,41 @@
+"""The command table, and how errors become exit statuses."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from icl_eval.cli import scoring, slides
+from icl_eval.support.errors import InputError
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    help="Evaluate pathology report generation with retrieved in-context examples.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # Its tracebacks could print reports and keys.
+    rich_markup_mode=None,
+)
+app.add_typer(slides.commands)
+app.add_typer(scoring.commands)
+
+
+class _Messages(logging.Handler):
+    """Looks up standard error for each message, since a live progress bar redirects it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
+
+
+def main() -> None:
+    logger = logging.getLogger("icl_eval")
+    logger.handlers = [_Messages()]
+    logger.propagate = False
+    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    try:
+        app(prog_name="icl-eval")
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,1 @@
+"""Cases and datasets; readers for reports, features and predictions."""

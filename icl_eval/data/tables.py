@@ -1,0 +1,248 @@
+"""Reads a table in any supported format, as people really save it, without retyping cells."""
+
+import csv
+import io
+import json
+import re
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+
+from icl_eval.support.errors import InputError, first_line, some
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".jsonl", ".ndjson")
+MAX_FILE_BYTES = 2 * 1024**3
+HEADER_WITHIN_ROWS = 20
+
+# Our name for a column, and the headings that mean it, the preferred one first.
+Headings = Mapping[str, Sequence[str]]
+NumberedCells = tuple[int, Sequence[Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    where: str  # 'reports.csv, row 7', for messages.
+    cells: Sequence[Any]  # As stored, one for each heading.
+    positions: Mapping[str, int]
+
+    def __getitem__(self, column: str) -> str:
+        """The cell as text; '' where it is empty or the table has no such column."""
+        return cell_text(self.raw(column))
+
+    def raw(self, column: str) -> Any:
+        return self.cells[self.positions[column]] if column in self.positions else None
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    headings: tuple[str, ...]  # As normalised by `heading_key`.
+    positions: Mapping[str, int]  # Of the wanted columns that the table has.
+    rows: Iterator[Row]  # Read once, as a stream; empty rows are left out.
+
+
+def read_table(path: Path, columns: Headings, required: Sequence[str] = ()) -> Table:
+    """Open the table whose header is the first row with every `required` column.
+
+    With nothing required, any one of `columns` marks the header.
+    """
+    seen: list[str] = []
+    problem: InputError | None = None
+    for rows in _readings(path):
+        try:
+            for _, cells in islice(rows, HEADER_WITHIN_ROWS):
+                headings = tuple(heading_key(cell_text(cell)) for cell in cells)
+                positions = _positions(headings, columns)
+                if positions and all(column in positions for column in required):
+                    _refuse_repeats(path, headings, positions)
+                    return Table(headings, positions, _body(path, rows, headings, positions))
+                if positions or not seen:
+                    seen = [cell_text(cell)[:30] for cell in cells]
+        except _BrokenQuoting as error:
+            problem = problem or error
+    if not seen:
+        raise problem or InputError(f"{path} is empty.")
+    wanted = " and ".join(f"'{columns[column][0]}'" for column in required or list(columns)[:1])
+    raise InputError(
+        f"{path}: no header row with {wanted} was found (saw: {some(seen, 8)}). "
+        "Rename the columns, or add a header."
+    )
+
+
+def read_text(path: Path) -> str:
+    _require_readable(path)
+    text = charset_normalizer.from_bytes(
+        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
+    ).best()
+    if text is None:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(text)
+
+
+def read_json(path: Path) -> Any:
+    return _parse_json(read_text(path), path, first_line_number=1)
+
+
+def heading_key(heading: str) -> str:
+    """'Case ID', 'case-id' and 'CASE_ID' are one heading."""
+    return re.sub(r"[\s_-]+", "_", heading.strip().lower())
+
+
+def cell_text(cell: Any) -> str:
+    if cell is None or cell != cell:  # NaN is how pandas writes an empty cell.
+        return ""
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))  # Spreadsheets store the id 7 as 7.0.
+    return str(cell).strip()
+
+
+def records_as_rows(records: Sequence[tuple[int, Mapping[str, Any]]]) -> Iterator[NumberedCells]:
+    keys = list(dict.fromkeys(key for _, record in records for key in record))
+    rows = ((number, [record.get(key) for key in keys]) for number, record in records)
+    return chain([(0, keys)], rows)
+
+
+class _BrokenQuoting(InputError):
+    """Fatal under the right separator, and expected under a wrong one."""
+
+
+def _positions(headings: Sequence[str], columns: Headings) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for column, names in columns.items():
+        # An earlier column claims a heading first: beside `slide_id`, `case_id` is not the id.
+        places = (headings.index(name) for name in names if name in headings)
+        place = next((place for place in places if place not in found.values()), None)
+        if place is not None:
+            found[column] = place
+    return found
+
+
+def _refuse_repeats(path: Path, headings: Sequence[str], positions: Mapping[str, int]) -> None:
+    for place in positions.values():
+        if headings.count(headings[place]) > 1:
+            raise InputError(f"{path} has two columns called '{headings[place]}'. Rename one.")
+
+
+def _body(
+    path: Path, rows: Iterable[NumberedCells], headings: Sequence[str], positions: Mapping[str, int]
+) -> Iterator[Row]:
+    width = max(place for place, heading in enumerate(headings) if heading) + 1
+    for number, cells in rows:
+        where = f"{path}, row {number}"
+        if any(map(cell_text, cells[len(headings) :])):
+            raise InputError(
+                f"{where} has {len(cells)} cells but the header has {width}. "
+                "Put quotes around text that contains the separator."
+            )
+        yield Row(where, [*cells[:width], *[None] * (width - len(cells))], positions)
+
+
+def _readings(path: Path) -> Iterator[Iterator[NumberedCells]]:
+    """Each way to read the file as rows: one for each separator, or for each sheet."""
+    _require_readable(path)
+    readers: dict[str, Callable[[Path], Iterable[Iterable[NumberedCells]]]] = {
+        ".xlsx": _sheets,
+        ".parquet": _parquet,
+        ".jsonl": _json_lines,
+        ".ndjson": _json_lines,
+        ".json": _json_list,
+    }
+    suffix = path.suffix.lower()
+    if suffix in (".xls", ".ods", ".numbers", ".gz", ".zip"):
+        raise InputError(f"{path}: {suffix} files are not read. Save the table as .csv or .xlsx.")
+    for rows in readers.get(suffix, _delimited)(path):
+        yield (row for row in rows if any(map(cell_text, row[1])))
+
+
+def _require_readable(path: Path) -> None:
+    if not path.is_file():
+        problem = "is a folder, not a file" if path.is_dir() else "does not exist"
+        raise InputError(f"{path} {problem}. Check the path.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES >> 30} GiB for a table.")
+
+
+def _delimited(path: Path) -> Iterator[Iterator[NumberedCells]]:
+    text = read_text(path)
+    csv.field_size_limit(2**31 - 1)
+
+    def rows(separator: str) -> Iterator[NumberedCells]:
+        lines = io.StringIO(text, newline=None)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        number = 0
+        try:
+            for number, cells in enumerate(reader, start=1):
+                yield number, cells
+        except csv.Error as error:
+            raise _BrokenQuoting(
+                f"{path}, row {number + 1}: broken quoting ({error}). "
+                'Put the whole cell in quotes, and write a quote inside it as "".'
+            ) from error
+
+    return map(rows, "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|")
+
+
+def _sheets(path: Path) -> Iterator[Iterable[NumberedCells]]:
+    import openpyxl
+
+    try:
+        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+    except (zipfile.BadZipFile, KeyError, OSError) as error:
+        raise InputError(f"{path} is not a readable .xlsx file ({first_line(error)}).") from error
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # Some programs record a wrong size, which would cut rows off.
+        yield enumerate(sheet.iter_rows(values_only=True), start=1)
+
+
+def _parquet(path: Path) -> Iterator[Iterable[NumberedCells]]:
+    import pyarrow.parquet
+
+    try:
+        table = pyarrow.parquet.ParquetFile(path).read()
+    except (ValueError, OSError) as error:
+        raise InputError(f"{path} is not a readable Parquet file ({first_line(error)}).") from error
+    rows = (
+        cells
+        for batch in table.to_batches(max_chunksize=1024)
+        for cells in zip(*(column.to_pylist() for column in batch.columns), strict=True)
+    )
+    yield enumerate(chain([table.column_names], rows))
+
+
+def _json_lines(path: Path) -> Iterator[Iterable[NumberedCells]]:
+    # Not splitlines(): JSON strings may hold other line separators, such as U+2028.
+    lines = enumerate(io.StringIO(read_text(path), newline=None), start=1)
+    values = [(n, _parse_json(line.rstrip(), path, n)) for n, line in lines if line.strip()]
+    yield _objects(path, values)
+
+
+def _json_list(path: Path) -> Iterator[Iterable[NumberedCells]]:
+    values = read_json(path)
+    yield _objects(path, list(enumerate(values if isinstance(values, list) else [values], start=1)))
+
+
+def _objects(path: Path, values: Sequence[tuple[int, Any]]) -> Iterator[NumberedCells]:
+    for number, value in values:
+        if not isinstance(value, dict):
+            raise InputError(f'{path}, row {number} is not an object such as {{"id": ...}}.')
+    return records_as_rows(values)
+
+
+def _parse_json(text: str, path: Path, first_line_number: int) -> Any:
+    def refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        record = dict(pairs)
+        if len(record) < len(pairs):
+            keys = [key for key, _ in pairs]
+            repeated = next(key for key in record if keys.count(key) > 1)
+            raise InputError(f"{path}: the key '{repeated}' appears twice. Keep one.")
+        return record
+
+    try:
+        return json.loads(text, object_pairs_hook=refuse_repeated_keys)
+    except json.JSONDecodeError as error:
+        line = first_line_number + error.lineno - 1
+        raise InputError(f"{path}, line {line}: not valid JSON ({error.msg}).") from error

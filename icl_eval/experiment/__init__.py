@@ -1,0 +1,1 @@
+"""The grid of arms, the run folder and the runner."""

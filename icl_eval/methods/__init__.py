@@ -1,0 +1,1 @@
+"""Ways to produce a report other than prompting a model once."""

@@ -1,0 +1,1 @@
+"""Protocols, text metrics, entities, clinical findings and statistics."""

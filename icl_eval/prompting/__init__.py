@@ -1,0 +1,1 @@
+"""Templates, and the chat messages they produce."""

@@ -1,0 +1,1 @@
+"""Slide vectors, the FAISS index and the choice of examples."""

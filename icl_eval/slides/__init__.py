@@ -1,0 +1,1 @@
+"""Whole slides and plain images: tissue, tiles, patch features and views."""

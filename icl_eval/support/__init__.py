@@ -1,0 +1,1 @@
+"""What every layer needs: errors, safe files, progress, hardware and model look-up."""

@@ -1,0 +1,68 @@
+"""Finds a model on the hub or on disk, and its exact revision, without loading it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from icl_eval.support.errors import InputError, first_line
+from icl_eval.support.files import cache_folder, content_digest, digest, stamp, write_text
+
+CONFIG_FILES = ("adapter_config.json", "config.json")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelSource:
+    name: str
+    revision: str  # The hub's commit, or a digest of a local folder's files.
+    config_file: Path
+    is_local: bool
+
+    @property
+    def pin(self) -> dict[str, str]:
+        """Arguments for `from_pretrained` that load exactly this revision."""
+        return {} if self.is_local else {"revision": self.revision}
+
+    @property
+    def is_adapter(self) -> bool:
+        return self.config_file.name == "adapter_config.json"
+
+
+def locate_model(name: str) -> ModelSource:
+    return _in_folder(name) if Path(name).is_dir() else _on_hub(name)
+
+
+def _in_folder(name: str) -> ModelSource:
+    folder = Path(name)
+    config_file = next((folder / file for file in CONFIG_FILES if (folder / file).is_file()), None)
+    if config_file is None:
+        raise InputError(f"{name} has no config.json. Give a folder written by save_pretrained.")
+    files = sorted(path for path in folder.iterdir() if path.is_file())
+    # Weights take a while to hash, so each state of the folder is hashed once.
+    memo = cache_folder("revisions") / digest([stamp(path) for path in files])
+    if not memo.exists():
+        write_text(memo, digest([(path.name, content_digest(path)) for path in files]))
+    return ModelSource(name=name, revision=memo.read_text(), config_file=config_file, is_local=True)
+
+
+def _on_hub(name: str) -> ModelSource:
+    from huggingface_hub import errors, hf_hub_download
+
+    problems: list[Exception] = []
+    for file in reversed(CONFIG_FILES):
+        try:
+            path = Path(hf_hub_download(name, file))
+        except errors.GatedRepoError as error:
+            raise InputError(
+                f"{name} needs its licence accepted at https://huggingface.co/{name}; "
+                "then run `hf auth login`."
+            ) from error
+        except (OSError, errors.HFValidationError, errors.EntryNotFoundError) as error:
+            problems.append(error)
+        else:
+            # The hub's cache keeps each file under snapshots/<commit>/.
+            return ModelSource(
+                name=name, revision=path.parent.name, config_file=path, is_local=False
+            )
+    raise InputError(
+        f"Model '{name}' is not a folder and could not be fetched from the hub "
+        f"({first_line(problems[0])}). Check the name, the network and `hf auth login`."
+    )
