@@ -1,0 +1,122 @@
+"""Reports joined with their slides and features."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from icl_eval.data.case import Case
+from icl_eval.data.features.folder import open_folder
+from icl_eval.data.features.formats import is_feature_file
+from icl_eval.data.features.store import FeatureStore
+from icl_eval.data.features.table import open_table
+from icl_eval.data.matching import Matcher
+from icl_eval.data.reports import read_reports
+from icl_eval.data.slide_files import find_slides
+from icl_eval.data.splits import SplitSpec, describe_splits
+from icl_eval.support.errors import InputError, some
+from icl_eval.support.files import StrPath
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sources:
+    reports: Path
+    slides: Path | None
+    features: Path | None
+    splits: str | None
+    seed: int  # Of drawn splits.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Dataset:
+    sources: Sources
+    cases: tuple[Case, ...] = field(repr=False)
+    store: FeatureStore | None = field(repr=False)
+    unmatched_files: tuple[str, ...] = field(repr=False)
+    notes: tuple[str, ...] = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.cases)
+
+    @property
+    def has_splits(self) -> bool:
+        return any(case.split for case in self.cases)
+
+    def split(self, name: Literal["train", "val", "test"]) -> tuple[Case, ...]:
+        """The cases of one split; with no splits, every case."""
+        if not self.has_splits and name != "val":
+            return self.cases
+        cases = tuple(case for case in self.cases if case.split == name)
+        if not cases:
+            present = sorted({case.split for case in self.cases if case.split})
+            raise InputError(
+                f"{self.sources.reports} has no '{name}' cases (splits: {some(present) or 'none'}). "
+                "Examples come from train, and queries from test or, with --queries val, from val; "
+                "--splits 70,10,20 draws all three."
+            )
+        return cases
+
+    def missing_file(self, case: Case) -> str | None:
+        """Why the case lacks a file that it needs, if it does."""
+        names = some(case.slide_names or [case.id])
+        if self.sources.features and not case.features:
+            return f"No features for {names} in {self.sources.features}."
+        if self.sources.slides and not case.slides:
+            return f"No slide for {names} in {self.sources.slides}."
+        return None
+
+    def require_files(self) -> None:
+        if not (self.sources.slides or self.sources.features):
+            raise InputError("Retrieval needs slides or features. Give --slides or --features.")
+        if all(self.missing_file(case) for case in self.cases):
+            files = some((Path(name).name for name in self.unmatched_files), 3)
+            raise InputError(
+                f"No case has its files. {self.missing_file(self.cases[0])} Unmatched: {files}. "
+                "Name each file after its case's id, or add a `slide` column."
+            )
+
+
+def load_dataset(
+    reports: StrPath,
+    *,
+    slides: StrPath | None = None,
+    features: StrPath | None = None,
+    splits: SplitSpec | None = None,
+    seed: int = 0,
+) -> Dataset:
+    """Read the reports and find each one's files. No slide or feature bag is loaded yet."""
+    read = read_reports(reports, splits=splits, seed=seed)
+    slide_files = find_slides(Path(slides).absolute()) if slides else []
+    slide_names = {str(file.path): (file.name, *file.aliases) for file in slide_files}
+    store = open_features(features) if features else None
+    feature_names = {key: (name,) for key, name in store.names.items()} if store else {}
+
+    slide_matcher, feature_matcher = Matcher(slide_names), Matcher(feature_names)
+    cases = tuple(
+        replace(
+            case,
+            slides=tuple(map(Path, slide_matcher.files_of(case))),
+            features=feature_matcher.files_of(case),
+        )
+        for case in read.cases
+    )
+    used = {str(file) for case in cases for file in (*case.slides, *case.features)}
+    return Dataset(
+        sources=Sources(
+            reports=Path(reports).absolute(),
+            slides=Path(slides).absolute() if slides else None,
+            features=Path(features).absolute() if features else None,
+            splits=describe_splits(splits) if splits else None,
+            seed=seed,
+        ),
+        cases=cases,
+        store=store,
+        unmatched_files=tuple(key for key in (*slide_names, *feature_names) if key not in used),
+        notes=read.notes,
+    )
+
+
+def open_features(path: StrPath) -> FeatureStore:
+    path = Path(path).absolute()
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path of the features.")
+    return open_folder(path) if path.is_dir() or is_feature_file(path) else open_table(path)

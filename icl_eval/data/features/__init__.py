@@ -1,0 +1,1 @@
+"""Readers for features that were computed elsewhere."""

@@ -1,0 +1,134 @@
+"""One slide's features on disk: .h5, .pt and .npy, as CLAM, TRIDENT, STAMP and HistGen write them."""
+
+import pickle
+import re
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from icl_eval.data.features.store import Origin
+from icl_eval.support.errors import CaseError, InputError, first_line, some
+
+SUFFIXES = (".h5", ".hdf5", ".pt", ".pth", ".npy")  # Of twins, the earlier one is read.
+FEATURE_KEYS = ("features", "feats")
+FORMAT_VERSION = 1  # Of the .h5 files that `embed` writes.
+_TRIDENT_FOLDER = re.compile(r"[\d.]+x_\d+px_\d+px_overlap/(?:slide_)?features_([^/]+)/[^/]+$")
+
+
+def is_feature_file(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES
+
+
+def inspect_file(path: Path) -> Origin | None:
+    """What made the file, as far as it says; None if it holds coordinates alone."""
+    trident = _TRIDENT_FOLDER.search(path.absolute().as_posix())
+    origin: dict[str, Any] = {"encoder": trident[1]} if trident else {}
+    if not _is_hdf5(path):
+        return origin
+    import h5py
+
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            key = next((key for key in FEATURE_KEYS if key in file), None)
+            if key is None:
+                return None if list(file) == ["coords"] else origin
+            attributes = {**file.attrs, **file[key].attrs}
+    except OSError:
+        return origin  # Reading it will fail its case, with the reason.
+    attributes = {name: _plain(value) for name, value in attributes.items()}
+    if encoder := attributes.get("encoder") or attributes.get("extractor"):
+        origin["encoder"] = str(encoder)
+    if "format_version" in attributes and "revision" in attributes:
+        if attributes["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path} was written by a newer icl-eval. Upgrade to read it.")
+        origin |= {name: attributes[name] for name in ("revision", "tile_size", "mpp")}
+    return origin
+
+
+def read_bag(path: Path) -> NDArray[Any]:
+    """Patches x width, in the file's precision. Never runs pickled code."""
+    if path.with_name(f"{path.name}.lock").exists():
+        raise CaseError(f"{path} is unfinished: a .lock file lies beside it. Extract it again.")
+    try:
+        if _is_hdf5(path):
+            bag = _read_hdf5(path)
+        elif path.suffix.lower() == ".npy":
+            bag = np.load(path, allow_pickle=False)
+        else:
+            bag = _read_torch(path)
+    except CaseError:
+        raise
+    except pickle.UnpicklingError as error:
+        raise CaseError(
+            f"{path} is damaged, or holds objects other than tensors and arrays, which are never "
+            "loaded. Save the features alone."
+        ) from error
+    except Exception as error:  # A damaged pickle can raise nearly anything.
+        raise CaseError(
+            f"{path} cannot be read ({first_line(error)}). Extract it again."
+        ) from error
+    return checked_bag(np.asarray(bag), str(path))
+
+
+def checked_bag(bag: NDArray[Any], where: str) -> NDArray[Any]:
+    if bag.ndim == 3 and len(bag) == 1:
+        bag = bag[0]
+    if bag.dtype.kind not in "fiu" or bag.ndim not in (1, 2):
+        raise CaseError(
+            f"{where} holds {bag.dtype} of shape {bag.shape}. "
+            "Features are numbers: patches x width, or one vector."
+        )
+    if bag.size == 0:
+        raise CaseError(f"{where} holds no patches. Check the slide's tissue detection.")
+    if not np.isfinite(bag).all():
+        raise CaseError(f"{where} holds values that are not finite. Extract it again.")
+    return np.atleast_2d(bag)
+
+
+def _is_hdf5(path: Path) -> bool:
+    return path.suffix.lower() in (".h5", ".hdf5")
+
+
+def _plain(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def _feature_key(path: Path, container: Any) -> str:
+    for key in FEATURE_KEYS:
+        if key in container:
+            return key
+    raise CaseError(f"{path} has no 'features' or 'feats' (it has: {some(container)}).")
+
+
+def _read_hdf5(path: Path) -> Any:
+    import h5py
+
+    with h5py.File(path, "r", locking=False) as file:
+        bag = file[_feature_key(path, file)][()]
+        # STAMP 1 appends the features of colour-jittered copies of the patches.
+        return bag[~file["augmented"][()].astype(bool)] if "augmented" in file else bag
+
+
+def _read_torch(path: Path) -> Any:
+    import torch
+
+    torch.serialization.add_safe_globals(_array_globals())
+    content = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    if isinstance(content, dict):
+        content = content[_feature_key(path, content)]
+    if not isinstance(content, torch.Tensor):
+        return content
+    tensor = content.detach()
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
+def _array_globals() -> list[Any]:
+    """What unpickling a NumPy array of floats needs; TRIDENT's .pt files hold those."""
+    rebuild = np.empty(0).__reduce__()[0]
+    dtypes = [type(np.dtype(name)) for name in ("float16", "float32", "float64")]
+    under_numpy_1 = (rebuild, "numpy.core.multiarray._reconstruct")
+    return [rebuild, under_numpy_1, np.ndarray, np.dtype, *dtypes]

@@ -1,0 +1,123 @@
+"""One table or .npz file with a row of features for each slide."""
+
+import zipfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from icl_eval.data.features.formats import checked_bag
+from icl_eval.data.features.store import Origin
+from icl_eval.data.report_files import COLUMNS, ID_HEADINGS
+from icl_eval.data.tables import Row, Table, cell_text, read_table
+from icl_eval.support.errors import CaseError, InputError, first_line
+
+EMPTY_CELLS = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
+INDEX_HEADINGS = ("", "unnamed:_0", "_index_level_0_", "index")  # How pandas saves its index.
+# A numeric label among the features would hand retrieval the answer.
+NOT_FEATURES = {*INDEX_HEADINGS, "label", *(name for names in COLUMNS.values() for name in names)}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FeatureTable:
+    """A FeatureStore whose keys are ids."""
+
+    path: Path
+    rows: Mapping[str, NDArray[Any]]
+    has_cells: bool  # In a table NaN is an empty cell; in an array it is a failed computation.
+    origin: Origin = field(default_factory=dict)
+
+    @property
+    def names(self) -> Mapping[str, str]:
+        return {key: key for key in self.rows}
+
+    def read(self, key: str) -> NDArray[Any]:
+        row, where = self.rows[key], f"{self.path}, row '{key}'"
+        if not self.has_cells:
+            return checked_bag(row, where)
+        if np.isnan(row).all():
+            raise CaseError(f"{where} is empty. Fill in its features or delete the row.")
+        checked_bag(row[~np.isnan(row)], where)
+        return row[np.newaxis]
+
+    def stamp(self, key: str) -> str | None:
+        return None
+
+
+def open_table(path: Path) -> FeatureTable:
+    has_cells = path.suffix.lower() != ".npz"
+    rows: dict[str, NDArray[Any]] = {}
+    for name, vector in _table_rows(path) if has_cells else _npz_rows(path):
+        if name in rows:
+            raise InputError(f"{path} has two rows for '{name}'. Keep one row a slide.")
+        rows[name] = vector
+    if not rows:
+        raise InputError(f"{path} holds no features.")
+    return FeatureTable(path=path, rows=rows, has_cells=has_cells)
+
+
+def _npz_rows(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            ids, features = file["ids"].astype(str), file["features"]
+    except (KeyError, ValueError, OSError, EOFError, TypeError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{path} cannot be read ({first_line(error)}). "
+            "Write it as np.savez(path, ids=np.array(ids, dtype=str), features=features)."
+        ) from error
+    if ids.ndim != 1 or features.ndim < 2 or len(ids) != len(features):
+        raise InputError(
+            f"{path}: 'ids' has shape {ids.shape} and 'features' {features.shape}. "
+            "Give one row of features for each id."
+        )
+    return zip(ids.tolist(), features, strict=True)
+
+
+def _open(path: Path) -> Table:
+    try:
+        return read_table(path, {"id": ID_HEADINGS})
+    except InputError as error:
+        try:
+            table = read_table(path, {"id": INDEX_HEADINGS})
+        except InputError:
+            raise error from None
+        return table
+
+
+def _table_rows(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
+    table = _open(path)
+    places = [place for place, name in enumerate(table.headings) if name not in NOT_FEATURES]
+    if not places:
+        raise InputError(f"{path} has no feature columns beside the id.")
+    first_with: dict[str, str] = {}
+    for row in table.rows:
+        if not row["id"]:
+            raise InputError(f"{row.where}: 'id' is empty. Add an id or delete the row.")
+        cells = [row.cells[place] for place in places]
+        try:
+            vector = np.array(cells, dtype=np.float64).ravel()
+            marks = {"."} if (vector != np.round(vector)).any() and None not in cells else set()
+        except (ValueError, TypeError):
+            vector = np.array([_number(row, place, table) for place in places])
+            marks = {mark for mark in ".," if any(mark in cell_text(cell) for cell in cells)}
+        first_with = dict.fromkeys(marks, row.where) | first_with
+        if len(first_with) > 1:
+            raise InputError(
+                f"{first_with[',']} has a comma in a number, and {first_with['.']} a point. "
+                "Write numbers with one decimal mark and no thousands separator."
+            )
+        yield row["id"], vector
+
+
+def _number(row: Row, place: int, table: Table) -> float:
+    text = cell_text(row.cells[place])
+    try:
+        return np.nan if text.lower() in EMPTY_CELLS else float(text.replace(",", "."))
+    except ValueError:
+        raise InputError(
+            f"{row.where}, column '{table.headings[place]}': '{text[:40]}' is not a number. "
+            "A feature table holds an id and numbers; correct the cell or remove the column."
+        ) from None

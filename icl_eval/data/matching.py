@@ -1,0 +1,83 @@
+"""Decides which slide or feature files belong to which case."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import PurePath
+
+from icl_eval.data.case import Case
+from icl_eval.data.features.formats import SUFFIXES as FEATURE_SUFFIXES
+from icl_eval.data.slide_files import SLIDE_SUFFIXES
+from icl_eval.data.tcga import parse_barcode
+from icl_eval.support.errors import InputError, some
+
+_SUFFIXES = sorted({*SLIDE_SUFFIXES, *FEATURE_SUFFIXES}, key=len, reverse=True)
+
+
+class Matcher:
+    def __init__(self, names: Mapping[str, Iterable[str]]) -> None:
+        """`names` gives, for each file's key, the names that it answers to."""
+        self._exact: dict[str, list[str]] = defaultdict(list)
+        self._any_case: dict[str, list[str]] = defaultdict(list)
+        self._tumours: dict[str, dict[str, None]] = defaultdict(dict)
+        for key, aliases in names.items():
+            for name in dict.fromkeys(map(_bare, aliases)):
+                self._exact[name].append(key)
+                barcode = parse_barcode(name)
+                if barcode is not None:
+                    self._any_case[name.upper()].append(key)
+                    if not barcode.is_normal_tissue:
+                        self._tumours[barcode.patient][key] = None
+
+    def files_of(self, case: Case) -> tuple[str, ...]:
+        """The case's keys. Empty unless all that it names are there: a part is another input."""
+        if not case.slide_names:
+            return tuple(self._named(case.id))
+        found = [self._named(name) or self._patient_level(name) for name in case.slide_names]
+        if not any(found):
+            # Features may be kept by case while the `slide` column names images.
+            return tuple(key for key in self._one(case.id) if _is_features(key))
+        return tuple(dict.fromkeys(key for keys in found for key in keys)) if all(found) else ()
+
+    def _named(self, name: str) -> list[str]:
+        barcode = parse_barcode(name)
+        if barcode is not None and barcode.patient == name.upper():
+            keys = list(self._tumours.get(barcode.patient, ()))
+            for key in keys:
+                self._one(PurePath(key).name)  # Refuses two copies of one slide.
+            return keys
+        return self._one(name)
+
+    def _patient_level(self, name: str) -> list[str]:
+        barcode = parse_barcode(name)
+        return self._one(barcode.patient) if barcode else []
+
+    def _one(self, name: str) -> list[str]:
+        path = PurePath(name.replace("\\", "/"))
+        keys = (
+            self._exact.get(_bare(name))
+            or self._exact.get(_bare(path.name))
+            or self._any_case.get(_bare(path.name).upper(), [])
+        )
+        if len(keys) > 1:
+            keys = [key for key in keys if _ends_with(PurePath(key), path)] or keys
+        if len(keys) > 1:
+            raise InputError(
+                f"'{name}' could be any of: {some(keys)}. "
+                "Remove the spare, or give the file's path in a `slide` column."
+            )
+        return keys
+
+
+def _bare(name: str) -> str:
+    """The name less a known extension; ids themselves contain dots."""
+    suffix = next((suffix for suffix in _SUFFIXES if name.lower().endswith(suffix)), "")
+    return name[: len(name) - len(suffix)]
+
+
+def _is_features(key: str) -> bool:
+    return PurePath(key).suffix.lower() not in SLIDE_SUFFIXES
+
+
+def _ends_with(path: PurePath, tail: PurePath) -> bool:
+    full = path.parts if tail.name != _bare(tail.name) else (*path.parent.parts, _bare(path.name))
+    return full[-len(tail.parts) :] == tail.parts

@@ -1,0 +1,106 @@
+"""Turns a reports file into checked cases."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+from icl_eval.data.case import Case
+from icl_eval.data.patients import SAME_REPORT_WORDS, infer_patients, known_patient, one_spelling
+from icl_eval.data.report_files import report_rows, slide_names
+from icl_eval.data.splits import SplitSpec, apply_splits, parse_split
+from icl_eval.data.tables import Row
+from icl_eval.data.tcga import parse_barcode
+from icl_eval.support.errors import InputError, count
+from icl_eval.support.files import StrPath
+
+MAX_REPORT_CHARACTERS = 200_000
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reports:
+    cases: tuple[Case, ...]
+    notes: tuple[str, ...]
+
+
+def read_reports(path: StrPath, *, splits: SplitSpec | None = None, seed: int = 0) -> Reports:
+    """Read reports in any supported form. `splits` replaces the file's own splits."""
+    rows = list(report_rows(Path(path)))
+    if not rows:
+        raise InputError(f"{path} holds no reports.")
+    _check(rows)
+    known = [known_patient(row["patient"], row["id"], *_file_names(row)) for row in rows]
+    patients = infer_patients([row["id"] for row in rows], [row["report"] for row in rows], known)
+    hospitals = one_spelling(
+        row["hospital"] or _barcode_hospital(patient, row["id"])
+        for row, patient in zip(rows, patients, strict=True)
+    )
+    categories = one_spelling(row["category"] for row in rows)
+    cases = [
+        Case(
+            id=row["id"],
+            report=row["report"],
+            patient=patient,
+            hospital=hospital or None,
+            category=category or None,
+            split=parse_split(row["split"], row.where) if row["split"] and not splits else None,
+            slide_names=slide_names(row),
+        )
+        for row, patient, hospital, category in zip(
+            rows, patients, hospitals, categories, strict=True
+        )
+    ]
+    notes = _unknown_patient_notes(known, patients)
+    if splits:
+        cases, split_notes = apply_splits(cases, splits, seed=seed)
+        notes += split_notes
+    unused = sum(case.split is None for case in cases)
+    if 0 < unused < len(cases):
+        notes.append(f"Left out, being in no split: {count(unused, 'case')}.")
+    return Reports(cases=tuple(cases), notes=tuple(notes))
+
+
+def _check(rows: Sequence[Row]) -> None:
+    first_seen: dict[str, str] = {}
+    for row in rows:
+        if not row["id"]:
+            raise InputError(f"{row.where}: 'id' is empty. Add an id or delete the row.")
+        if not row["report"]:
+            raise InputError(
+                f"{row.where}: the report of '{row['id']}' is empty. "
+                "Add the reference report or delete the row."
+            )
+        if isinstance(row.raw("report"), list | dict):
+            raise InputError(f"{row.where}: the report of '{row['id']}' is not one piece of text.")
+        if len(row["report"]) > MAX_REPORT_CHARACTERS:
+            raise InputError(
+                f"{row.where}: the report of '{row['id']}' is over the limit of "
+                f"{MAX_REPORT_CHARACTERS:,} characters. Shorten it, or look for a stray quote."
+            )
+        if row["id"] in first_seen:
+            raise InputError(
+                f"{row.where}: the id '{row['id']}' is also at {first_seen[row['id']]}. "
+                "Give each row its own id; a `patient` column ties a patient's rows together."
+            )
+        first_seen[row["id"]] = row.where
+
+
+def _file_names(row: Row) -> list[str]:
+    return [PureWindowsPath(name).name for name in slide_names(row)]
+
+
+def _barcode_hospital(*names: str) -> str:
+    return next((barcode.hospital for name in names if (barcode := parse_barcode(name))), "")
+
+
+def _unknown_patient_notes(known: Sequence[str], patients: Sequence[str]) -> list[str]:
+    sizes = Counter(patients)
+    guessed = [patient for name, patient in zip(known, patients, strict=True) if not name]
+    if not guessed:
+        return []
+    shared = sum(sizes[patient] > 1 for patient in guessed)
+    return [
+        f"Patients are unknown for {count(len(guessed), 'case')}, so cases with the same report of "
+        f"over {SAME_REPORT_WORDS} words count as one patient ({shared} share a report). "
+        "A `patient` column would state them."
+    ]
