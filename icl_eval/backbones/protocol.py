@@ -1,0 +1,74 @@
+"""What the runner asks of anything that writes reports."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from icl_eval.prompting.messages import Messages
+from icl_eval.support.hardware import Precision
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    id: str
+    messages: Messages
+    max_new_tokens: int
+    # Requests of one group arrive together, shortest first, and their prompts share prefixes.
+    group: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Generation:
+    id: str
+    text: str
+    finish: Literal["stop", "length", "refusal"] = "stop"
+    prompt_tokens: int | None = None
+    output_tokens: int | None = None
+    messages: Messages | None = None  # What the model saw, if that differs from the request.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Failure:
+    """No report came back. It is never scored, and the next run asks again."""
+
+    id: str
+    reason: str
+    too_long: bool = False  # Over the model's context: the runner drops an example and retries.
+
+
+class Backbone(Protocol):
+    """May also have `fingerprint`, `name`, `sees_images`, `details` and `close`: see Model."""
+
+    def generate(self, requests: Iterable[Request]) -> Iterator[Generation | Failure]:
+        """Take the whole sweep, and yield results as they finish, in any order."""
+
+
+class Model:
+    """A backbone with every optional part filled in. Making one loads no weights."""
+
+    name: str
+    # Model, revision and decoding settings; never timeouts or keys. None: never reuse answers.
+    fingerprint: str | None = None
+    sees_images: bool = True
+
+    @property
+    def details(self) -> Mapping[str, Any]:
+        """Facts for the run's config.yaml."""
+        return {}
+
+    def generate(self, requests: Iterable[Request]) -> Iterator[Generation | Failure]:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Free memory for the next model."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelOptions:
+    dtype: Precision | None = None
+    device: str | None = None
+    trust_remote_code: bool = False
+    base_url: str | None = None
+    concurrency: int = 8
+    timeout: float = 600
+    text_only: bool = False

@@ -1,0 +1,119 @@
+"""Cosine search over the pool's standardised slide vectors, in FAISS."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from icl_eval.retrieval.exclusion import Exclusions
+from icl_eval.retrieval.recipe import IndexRecipe
+from icl_eval.support.errors import InputError, first_line
+
+Matrix = NDArray[np.floating[Any]]
+SPARE_CANDIDATES = 6  # Room for the query's own patient, and for near ties.
+ROWS_AT_ONCE = 16_384
+CANDIDATES_AT_ONCE = 32_768
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scaler:
+    """The pool's statistics. Without them, features on a large scale decide every search."""
+
+    mean: NDArray[np.float64]
+    centre: NDArray[np.float64]
+    weight: NDArray[np.float64]
+
+    @classmethod
+    def fit(cls, vectors: Matrix, *, standardise: bool) -> Self:
+        blocks = [vectors[at : at + ROWS_AT_ONCE] for at in range(0, len(vectors), ROWS_AT_ONCE)]
+        known = np.maximum(sum((~np.isnan(block)).sum(axis=0) for block in blocks), 1)
+        mean = sum(np.nansum(block, axis=0, dtype=np.float64) for block in blocks) / known
+        if not standardise:
+            return cls(mean=mean, centre=np.zeros_like(mean), weight=np.ones_like(mean))
+        spread = np.sqrt(sum(np.nansum((block - mean) ** 2, axis=0) for block in blocks) / known)
+        # A feature that is constant in the pool, up to rounding, says nothing about neighbours.
+        varies = spread > 1e-12 * np.abs(mean)
+        weight = np.divide(1, spread, out=np.zeros_like(mean), where=varies)
+        return cls(mean=mean, centre=mean, weight=weight)
+
+    def to_unit(self, vectors: Matrix) -> NDArray[np.float32]:
+        """Fill empty cells with the pool's mean, standardise, and scale to length 1."""
+        units = np.empty(vectors.shape, dtype=np.float32)
+        for at in range(0, len(vectors), ROWS_AT_ONCE):
+            block = vectors[at : at + ROWS_AT_ONCE]
+            block = (np.where(np.isnan(block), self.mean, block) - self.centre) * self.weight
+            lengths = np.linalg.norm(block, axis=1, keepdims=True)
+            units[at : at + ROWS_AT_ONCE] = block / np.where(lengths > 0, lengths, 1)
+        return units
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SlideIndex:
+    scaler: Scaler
+    units: NDArray[np.float32]
+    faiss_index: Any
+
+    @classmethod
+    def build(cls, vectors: Matrix, recipe: IndexRecipe) -> Self:
+        import faiss
+
+        scaler = Scaler.fit(vectors, standardise=recipe.standardise)
+        units = scaler.to_unit(vectors)
+        try:
+            index = faiss.index_factory(units.shape[1], recipe.faiss, faiss.METRIC_INNER_PRODUCT)
+            index.train(units)
+            index.add(units)
+            faiss.ParameterSpace().set_index_parameters(index, recipe.search)
+        except RuntimeError as error:
+            reason = first_line(error).rpartition("Error: ")[2]
+            raise InputError(
+                f"FAISS cannot build '{recipe.faiss}' with '{recipe.search}' on {len(units):,} "
+                f"vectors ({reason}). Use --index default for a pool of this size."
+            ) from error
+        return cls(scaler=scaler, units=units, faiss_index=index)
+
+    def nearest(
+        self, queries: NDArray[np.float32], k: int, exclusions: Exclusions
+    ) -> NDArray[np.intp]:
+        """For each unit vector, its k nearest allowed cases; -1 pads where there are fewer."""
+        found = np.full((len(queries), k), -1, dtype=np.intp)
+        wanted = np.minimum(exclusions.available(), k)
+        waiting = np.flatnonzero(wanted > 0)
+        fetch = k + SPARE_CANDIDATES
+        while len(waiting):
+            fetch = min(fetch, len(self.units))
+            step = max(CANDIDATES_AT_ONCE // fetch, 32)
+            for rows in np.split(waiting, range(step, len(waiting), step)):
+                places = self._candidates(queries[rows], fetch)
+                places[~exclusions.allowed(rows[:, np.newaxis], places)] = -1
+                best = self._rank(queries[rows], places, k)
+                found[rows, : best.shape[1]] = best
+            if fetch == len(self.units):
+                break
+            waiting = waiting[(found[waiting] >= 0).sum(axis=1) < wanted[waiting]]
+            fetch *= 4
+        return found
+
+    def similarities(self, query: NDArray[np.float32], places: Any) -> NDArray[np.float64]:
+        return np.asarray((self.units[places] * query.astype(np.float64)).sum(axis=-1))
+
+    def _candidates(self, queries: NDArray[np.float32], fetch: int) -> NDArray[np.intp]:
+        import faiss
+
+        places = self.faiss_index.search(queries, fetch)[1]
+        short = (places < 0).any(axis=1)  # An approximate index ran out of cells to look in.
+        if short.any():
+            metric = faiss.METRIC_INNER_PRODUCT
+            places[short] = faiss.knn(queries[short], self.units, fetch, metric=metric)[1]
+        return np.asarray(places, dtype=np.intp)
+
+    def _rank(
+        self, queries: NDArray[np.float32], places: NDArray[np.intp], k: int
+    ) -> NDArray[np.intp]:
+        # FAISS's float32 sums vary with the batch, and a near tie must not vary with --limit.
+        front = np.argsort(places < 0, axis=1, kind="stable")[:, : k + SPARE_CANDIDATES]
+        places = np.take_along_axis(places, front, axis=1)
+        scores = np.einsum("qcd,qd->qc", self.units[places], queries, dtype=np.float64)
+        order = np.lexsort((places, -scores, places < 0), axis=1)
+        return np.take_along_axis(places, order[:, :k], axis=1)

@@ -1,0 +1,90 @@
+"""An index on disk, with the pool's reports and views, so that it works on its own."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from icl_eval.data.case import Case
+from icl_eval.data.features.store import Origin
+from icl_eval.retrieval.index import Scaler, SlideIndex
+from icl_eval.retrieval.recipe import IndexRecipe
+from icl_eval.support.documents import require_version
+from icl_eval.support.errors import InputError, first_line
+from icl_eval.support.files import replacing, write_text
+
+FORMAT_VERSION = 1
+MANIFEST, ARRAYS, FAISS_FILE, VIEWS = "index.json", "vectors.safetensors", "index.faiss", "views"
+CASE_FIELDS = ("id", "report", "patient", "hospital", "category")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SavedIndex:
+    folder: Path
+    pool: tuple[Case, ...]
+    index: SlideIndex
+    recipe: IndexRecipe
+    origin: Origin
+    from_slides: bool  # Whether `recipe.tiles` made the features, or something else did.
+    views: Mapping[str, tuple[Path, ...]]  # Under `folder`; empty if there were no slides.
+    view_options: Mapping[str, Any]
+    failures: Mapping[str, str]  # Pool cases left out, with the reason.
+
+    def save(self) -> None:
+        import faiss
+
+        # The manifest goes first and comes back last, so a half-written index never opens.
+        (self.folder / MANIFEST).unlink(missing_ok=True)
+        with replacing(self.folder / ARRAYS) as scratch:
+            save_file({"units": self.index.units, **asdict(self.index.scaler)}, scratch)
+        with replacing(self.folder / FAISS_FILE) as scratch:
+            faiss.serialize_index(self.index.faiss_index).tofile(scratch)
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "recipe": self.recipe.model_dump(),
+            "origin": dict(self.origin),
+            "from_slides": self.from_slides,
+            "view_options": dict(self.view_options),
+            "views": {id_: [path.name for path in paths] for id_, paths in self.views.items()},
+            "failures": dict(self.failures),
+            "pool": [{name: getattr(case, name) for name in CASE_FIELDS} for case in self.pool],
+        }
+        write_text(self.folder / MANIFEST, json.dumps(manifest, indent=1))
+
+
+def open_index(folder: Path) -> SavedIndex:
+    import faiss
+
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder} holds no finished index. Make one with `icl-eval index`.")
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        require_version(manifest, FORMAT_VERSION, folder / MANIFEST)
+        arrays = load_file(folder / ARRAYS)
+        faiss_index = faiss.deserialize_index(np.fromfile(folder / FAISS_FILE, dtype=np.uint8))
+    except (json.JSONDecodeError, OSError, RuntimeError, SafetensorError) as error:
+        raise InputError(
+            f"The index in {folder} is damaged ({first_line(error)}). Run `icl-eval index` again."
+        ) from error
+    recipe = IndexRecipe.model_validate(manifest["recipe"])
+    faiss.ParameterSpace().set_index_parameters(faiss_index, recipe.search)
+    units = arrays.pop("units")
+    return SavedIndex(
+        folder=folder,
+        pool=tuple(Case(**fields) for fields in manifest["pool"]),
+        index=SlideIndex(scaler=Scaler(**arrays), units=units, faiss_index=faiss_index),
+        recipe=recipe,
+        origin=manifest["origin"],
+        from_slides=manifest["from_slides"],
+        views={
+            id_: tuple(folder.absolute() / VIEWS / name for name in names)
+            for id_, names in manifest["views"].items()
+        },
+        view_options=manifest["view_options"],
+        failures=manifest["failures"],
+    )

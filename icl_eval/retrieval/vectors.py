@@ -1,0 +1,132 @@
+"""One vector for each case, pooled from its patches one file at a time."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from icl_eval.data.case import Case
+from icl_eval.data.features.folder import FeatureFolder
+from icl_eval.data.features.store import FeatureStore, Origin
+from icl_eval.retrieval.recipe import Pooling
+from icl_eval.support.errors import CaseError, InputError, count
+from icl_eval.support.files import cache_folder, digest, replacing
+from icl_eval.support.processes import processes
+from icl_eval.support.progress import progress
+
+if TYPE_CHECKING:
+    from icl_eval.slides.embedding import SlideEmbedder
+
+Vector = NDArray[np.float64]
+READERS = 4  # Bags in memory at once.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CaseVectors:
+    vectors: Mapping[str, Vector]
+    failures: Mapping[str, str]  # Case id to reason.
+    origin: Origin
+
+
+def vectors_from_features(
+    cases: Sequence[Case], store: FeatureStore, pooling: Pooling
+) -> CaseVectors:
+    return _gathered(_pool_all(processes().share(cases), store, pooling), cases, store.origin)
+
+
+def vectors_from_slides(
+    cases: Sequence[Case], embedder: "SlideEmbedder", pooling: Pooling
+) -> CaseVectors:
+    mine = processes().share(cases)
+    files = embedder.embed(list(dict.fromkeys(slide for case in mine for slide in case.slides)))
+    failed: list[tuple[str, Vector | str]] = []
+    embedded = []
+    for case in mine:
+        results = [files[slide] for slide in case.slides]
+        if problems := [str(result) for result in results if not isinstance(result, Path)]:
+            failed.append((case.id, " ".join(problems)))
+        else:
+            embedded.append(replace(case, features=tuple(map(str, results))))
+    store = FeatureFolder(names={}, origin=embedder.identity)
+    return _gathered(failed + _pool_all(embedded, store, pooling), cases, store.origin)
+
+
+def pool_patches(keys: Sequence[str], store: FeatureStore, pooling: Pooling) -> Vector:
+    """Pool the patches of all the slides together, so a larger slide counts for more."""
+    parts, sizes = [], []
+    for key in keys:
+        bag = store.read(key)
+        if parts and bag.shape[1] != len(parts[0]):
+            raise _mixed_widths(keys[0], len(parts[0]), key, bag.shape[1])
+        parts.append(bag.mean(axis=0, dtype=np.float64) if pooling == "mean" else bag.max(axis=0))
+        sizes.append(len(bag))
+    if len(parts) == 1:
+        return np.asarray(parts[0], dtype=np.float64)
+    masked = np.ma.masked_invalid(np.array(parts, dtype=np.float64))
+    pooled = np.ma.average(masked, axis=0, weights=sizes) if pooling == "mean" else masked.max(0)
+    return np.asarray(pooled.filled(np.nan))
+
+
+def _pool_all(
+    cases: Sequence[Case], store: FeatureStore, pooling: Pooling
+) -> list[tuple[str, Vector | str]]:
+    cache = cache_folder("vectors")
+
+    def pool(case: Case) -> Vector | str:
+        stamps = [store.stamp(key) for key in case.features]
+        try:
+            if not all(stamps):
+                return pool_patches(case.features, store, pooling)
+            return _cached(cache / f"{digest(stamps, pooling)}.npy", case, store, pooling)
+        except CaseError as error:
+            return str(error)
+
+    results = []
+    with (
+        progress("Reading features", len(cases)) as advance,
+        ThreadPoolExecutor(READERS) as threads,
+    ):
+        for case, result in zip(cases, threads.map(pool, cases), strict=True):
+            results.append((case.id, result))
+            advance(1)
+    return results
+
+
+def _cached(path: Path, case: Case, store: FeatureStore, pooling: Pooling) -> Vector:
+    try:
+        return np.asarray(np.load(path))
+    except (OSError, ValueError, EOFError):
+        vector = pool_patches(case.features, store, pooling)
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        np.save(file, vector)
+    return vector
+
+
+def _gathered(
+    mine: Sequence[tuple[str, Vector | str]], cases: Sequence[Case], origin: Origin
+) -> CaseVectors:
+    results = dict(processes().gather(mine))
+    vectors = {c.id: v for c in cases if isinstance(v := results[c.id], np.ndarray)}
+    failures = {c.id: v for c in cases if isinstance(v := results[c.id], str)}
+    widths = [width for width, _ in Counter(map(len, vectors.values())).most_common(2)]
+    if len(widths) > 1:
+        files = {len(vectors[c.id]): (c.features or [c.id])[0] for c in cases if c.id in vectors}
+        raise _mixed_widths(files[widths[0]], widths[0], files[widths[1]], widths[1])
+    return CaseVectors(vectors=vectors, failures=failures, origin=origin)
+
+
+def empty_cell_notes(vectors: Mapping[str, Vector]) -> list[str]:
+    empty = sum(int(np.isnan(vector).sum()) for vector in vectors.values())
+    return [f"Set to the pool's mean: {count(empty, 'empty feature cell')}."] if empty else []
+
+
+def _mixed_widths(first: str, first_width: int, other: str, other_width: int) -> InputError:
+    return InputError(
+        f"Features of two widths: {first} has {first_width} and {other} has {other_width}. "
+        "Use one encoder's features, stored as patches x width."
+    )

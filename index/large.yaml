@@ -1,0 +1,8 @@
+# Approximate search, for pools of 100,000 slides or more.
+tiles:
+  encoder: facebook/dinov2-small
+  tile_size: 224
+  mpp: 0.5
+pooling: mean
+faiss: IVF1024,Flat
+search: nprobe=16
