@@ -1,0 +1,179 @@
+"""The images through which a vision-language model sees a case's slides."""
+
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
+
+from PIL import Image
+
+from icl_eval.slides.images import WHITE
+from icl_eval.slides.reader import Pair, PlainImage, Slide, check_mpp, checked_stamp, open_slide
+from icl_eval.slides.tissue import Corners, even_sample, no_tissue, tissue_mask, tissue_tiles
+from icl_eval.support.errors import CaseError, InputError
+from icl_eval.support.files import cache_folder, digest, replacing, write_text
+
+ViewKind = Literal["mosaic", "thumbnail", "tiles"]
+
+VERSION = 1  # Part of the cache key: raise it when the same options give other pixels.
+FIELD_PIXELS, FIELD_MPP = 512, 0.5  # A tile shows 256 µm, or 512 pixels of a plain image.
+SMALLEST_FIELD = 64
+SMALL_IMAGE, SMALL_SLIDE = 2048, 1024  # Used whole: a side in pixels, and the same at FIELD_MPP.
+CANDIDATES, CANDIDATE_SIZE = 96, (256, 256)  # The tiles of a slide that are read and compared.
+MIN_TISSUE = 0.25
+SIZES, COUNTS = range(32, 4097), range(1, 65)
+
+
+@dataclass(frozen=True, slots=True)
+class _Offer:
+    """What one slide can show, best first, and how much tissue that stands for."""
+
+    images: list[Image.Image]
+    weight: float
+
+
+def make_views(
+    slides: Sequence[Path],
+    *,
+    kind: ViewKind = "mosaic",
+    size: int = 512,
+    count: int = 4,
+    mpp: float | None = None,
+) -> tuple[Path, ...]:
+    """Cached PNGs of one case's slides, at most `size` pixels a side.
+
+    `mosaic` is one image of `count` tiles, `tiles` is `count` images, and `thumbnail` is one
+    image of the slides whole. `mpp` is the resolution of slides that state no believable one.
+    """
+    check_mpp(mpp)
+    if kind not in get_args(ViewKind) or size not in SIZES or count not in COUNTS:
+        raise InputError(
+            f"Views of kind '{kind}', size {size} and count {count} cannot be made. Give a kind "
+            f"among {', '.join(get_args(ViewKind))}, a size from {SIZES[0]} to {SIZES[-1]} "
+            f"and a count from {COUNTS[0]} to {COUNTS[-1]}."
+        )
+    if not slides:
+        raise CaseError("There is no slide to show. Give the case at least one.")
+    paths = sorted(set(slides), key=lambda path: (path.name, path))
+    folder = cache_folder("views")
+    key = digest(VERSION, [checked_stamp(path) for path in paths], kind, size, count, mpp)
+    listing = folder / f"{key}.txt"
+    if (views := _cached(listing)) is None:
+        views = tuple(_save(image, folder) for image in _draw(paths, kind, size, count, mpp))
+        write_text(listing, "".join(f"{view.name}\n" for view in views) + "end")
+    return views
+
+
+def _cached(listing: Path) -> tuple[Path, ...] | None:
+    """The views that a listing names, if it and they are all whole."""
+    try:
+        *names, last = listing.read_text().split("\n")
+        for name in names:
+            with Image.open(listing.with_name(name)) as image:
+                image.verify()
+    except (OSError, ValueError, SyntaxError):
+        return None
+    return tuple(map(listing.with_name, names)) if last == "end" else None
+
+
+def _save(image: Image.Image, folder: Path) -> Path:
+    path = folder / f"{digest(image.size, hashlib.sha256(image.tobytes()).hexdigest())}.png"
+    image.info.clear()  # A colour profile would make equal pixels look different.
+    with replacing(path) as scratch:
+        image.save(scratch, "PNG", compress_level=1)
+    return path
+
+
+def _draw(
+    paths: Sequence[Path], kind: ViewKind, size: int, count: int, mpp: float | None
+) -> list[Image.Image]:
+    slides = (open_slide(path, mpp=mpp) for path in paths)  # One in memory at a time.
+    if kind == "thumbnail":
+        return [_grid([_whole(slide, size) for slide in slides], size)]
+    offers = [
+        _Offer([_whole(slide, size)], _area(slide, slide.size))
+        if kind == "mosaic" and _is_small(slide)
+        else _best_tiles(slide, size, count)
+        for slide in slides
+    ]
+    images = _share_out(offers, count)
+    return images if kind == "tiles" else [_grid(images, size)]
+
+
+def _is_small(slide: Slide) -> bool:
+    limit = slide.window(SMALL_IMAGE if isinstance(slide, PlainImage) else SMALL_SLIDE, FIELD_MPP)
+    return slide.size[0] <= limit[0] and slide.size[1] <= limit[1]
+
+
+def _area(slide: Slide, region: Pair) -> float:
+    """A level-0 region's area in tiles, so that slides of any resolution compare."""
+    return math.prod(region) / math.prod(slide.window(FIELD_PIXELS, FIELD_MPP))
+
+
+def _whole(slide: Slide, size: int) -> Image.Image:
+    # Tissue is judged at one scale, whatever the size asked for.
+    image = slide.read((0, 0), slide.size, _fit(slide.size, max(size, 512)))
+    overview = image.reduce(max(1, math.ceil(4 * max(image.size) / max(slide.size))))
+    if tissue_mask(overview).mean() < 1e-4:
+        raise no_tissue(slide)
+    return _shrink(image, size)
+
+
+def _best_tiles(slide: Slide, size: int, count: int) -> _Offer:
+    from icl_eval.slides.representative import representative  # scipy is slow to import.
+
+    window, corners = _candidates(slide, count)
+    sample = [(x, y) for x, y in even_sample(corners, CANDIDATES).tolist()]
+    chosen = representative([slide.read(at, window, CANDIDATE_SIZE) for at in sample], count)
+    images = [slide.read(sample[index], window, (size, size)) for index in chosen]
+    return _Offer(images, len(corners) * _area(slide, window))
+
+
+def _candidates(slide: Slide, count: int) -> tuple[Pair, Corners]:
+    """The widest field of which the slide's tissue fills `count`, and where they lie."""
+    field = FIELD_PIXELS
+    while True:
+        # Square fields, even on a plain image that is narrower than one.
+        pixels = min(field, *slide.size) if isinstance(slide, PlainImage) else field
+        window = slide.window(pixels, FIELD_MPP)
+        corners = tissue_tiles(slide, window, min_tissue=MIN_TISSUE, enough=CANDIDATES)
+        if len(corners) >= count or (len(corners) and field == SMALLEST_FIELD):
+            return window, corners
+        # Below the size of an encoder's tile, what is found on an empty slide is dust.
+        if not len(corners) and field < FIELD_PIXELS // 2:
+            raise no_tissue(slide)
+        field //= 2
+
+
+def _share_out(offers: Sequence[_Offer], count: int) -> list[Image.Image]:
+    """One image from each slide, largest first, then more in proportion to their tissue."""
+    places = sorted(
+        (rank > 0, -offer.weight / (rank + 1), index)
+        for index, offer in enumerate(offers)
+        for rank in range(len(offer.images))
+    )
+    shares = Counter(index for *_, index in places[:count])
+    return [image for index, share in shares.items() for image in offers[index].images[:share]]
+
+
+def _grid(images: Sequence[Image.Image], size: int) -> Image.Image:
+    if len(images) == 1:
+        return images[0]
+    columns = math.ceil(math.sqrt(len(images)))
+    cell = max(1, size // columns)
+    canvas = Image.new("RGB", (size, size), WHITE)
+    for place, image in enumerate(images):
+        canvas.paste(_shrink(image, cell), (place % columns * cell, place // columns * cell))
+    return canvas
+
+
+def _shrink(image: Image.Image, side: int) -> Image.Image:
+    return image.resize(_fit(image.size, side), Image.Resampling.BICUBIC)
+
+
+def _fit(size: Pair, side: int) -> Pair:
+    scale = min(1, side / max(size))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
