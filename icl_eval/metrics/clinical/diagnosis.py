@@ -1,0 +1,173 @@
+"""Chooses a report's organ, main diagnosis and grade from the many that it mentions."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from icl_eval.metrics.clinical.finding import Finding, Span
+from icl_eval.metrics.clinical.lexicon import Concept, Lexicon
+from icl_eval.metrics.clinical.mentions import Mention, Reading
+
+# A mention's vote depends on the heading that it stands under.
+_VOTES = {"diagnosis": 3.0, "": 2.0, "description": 1.0, "gross": 0.5, "history": 0.5}
+_HINT, _HEDGE, _BESIDE_DIAGNOSIS = 0.2, 0.5, 4.0
+_GRAVITY = {"benign": 0, "uncertain": 1, "premalignant": 2, "in situ": 3, "malignant": 4}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Diagnosis:
+    type: Concept
+    span: Span
+    votes: float
+    hedged: bool  # Never stated without a hedge.
+
+
+def stated_types(reading: Reading) -> list[Mention]:
+    """The diagnoses that are said of this specimen."""
+    types = [m for m in reading.mentions if m.concept.kind == "type" and not (m.negated or m.aside)]
+    # 'Benign lymph node' and 'margins unremarkable' do not make the specimen benign.
+    apart = _about_margins_or_nodes(reading)
+    return [
+        m
+        for m in types
+        if m.concept.lineage[1:] or m.concept.behaviour != "benign" or m.sentence not in apart
+    ]
+
+
+def denial_of_cancer(reading: Reading) -> Finding | None:
+    """'No tumor present' and 'negative for malignancy' call a specimen benign."""
+    apart = _about_margins_or_nodes(reading)
+    for mention in reading.mentions:
+        concept = mention.concept
+        is_cancer = concept.behaviour == "malignant" or concept.name in ("tumor", "neoplasm")
+        if is_cancer and mention.negated and not mention.aside and mention.sentence not in apart:
+            return Finding("benign", reading.span(mention))
+    return None
+
+
+def choose_organ(reading: Reading, types: Sequence[Mention]) -> Finding | None:
+    gravest = max((_GRAVITY[m.concept.behaviour] for m in types), default=0)
+    main = [m for m in types if _GRAVITY[m.concept.behaviour] == gravest]
+    beside = {mention.sentence for mention in main}
+    votes: Counter[str] = Counter()
+    best: dict[str, tuple[float, Mention]] = {}
+
+    def vote(organ: str, mention: Mention, weight: float) -> None:
+        weight *= _VOTES[mention.section]
+        votes[organ] += weight  # type: ignore[assignment]
+        if organ not in best or weight > best[organ][0]:
+            best[organ] = weight, mention
+
+    for mention in reading.mentions:
+        concept = mention.concept
+        if concept.kind == "organ" or (concept.kind == "procedure" and concept.organ):
+            if mention.aside and mention.section != "history":
+                continue
+            weight = _HINT if concept.is_hint or mention.negated else 1.0
+            if mention.sentence in beside:
+                weight *= _BESIDE_DIAGNOSIS
+            vote(concept.organ or concept.name, mention, weight)
+    for mention in main:
+        if mention.concept.organ:
+            vote(mention.concept.organ, mention, _BESIDE_DIAGNOSIS - 1)
+    # Nodes come with most resections; they are the organ of a lymphoma, or when alone.
+    if len(votes) > 1 and not any("lymphoma" in m.concept.lineage for m in main):
+        del votes["lymph node"]
+    if not votes:
+        return None
+    organ = votes.most_common(1)[0][0]
+    return Finding(organ, reading.span(best[organ][1]))
+
+
+def tally_diagnoses(
+    reading: Reading, types: Iterable[Mention], organ: str, lexicon: Lexicon
+) -> list[Diagnosis]:
+    """Each distinct diagnosis, under the name that it has in this organ, in order of mention."""
+    mentions: dict[Concept, list[Mention]] = {}
+    for mention in types:
+        local = lexicon.local_types.get((organ, mention.concept.name), mention.concept)
+        mentions.setdefault(local, []).append(mention)
+    return [
+        Diagnosis(
+            type=concept,
+            span=reading.span(max(found, key=_vote)),
+            votes=sum(map(_vote, found)),
+            hedged=all(mention.hedged for mention in found),
+        )
+        for concept, found in mentions.items()
+    ]
+
+
+def leading_diagnosis(diagnoses: Sequence[Diagnosis]) -> Diagnosis | None:
+    """Of the gravest diagnoses, follow the votes from the general type to the specific."""
+    if not diagnoses:
+        return None
+    behaviour = max(diagnoses, key=_gravity).type.behaviour
+    candidates = [d for d in diagnoses if d.type.behaviour == behaviour]
+    depth = 0
+    while deeper := [d for d in candidates if len(d.type.lineage) > depth]:
+        votes: dict[str, float] = {}
+        for diagnosis in deeper:
+            branch = diagnosis.type.lineage[depth]
+            votes[branch] = votes.get(branch, 0) + diagnosis.votes
+        chosen = max(votes, key=votes.__getitem__)
+        candidates = [d for d in deeper if d.type.lineage[depth] == chosen]
+        depth += 1
+    return candidates[0]
+
+
+def choose_grade(reading: Reading, behaviour: str) -> Finding | None:
+    """The grade of the main lesion, not of a precursor beside it."""
+    best: tuple[tuple[bool, float], Mention] | None = None
+    for sentence in reading.sentences.values():
+        for place, mention in enumerate(sentence):
+            concept = mention.concept
+            if concept.kind != "grade" or mention.negated or mention.aside or mention.hedged:
+                continue
+            if concept.is_hint and mention.section == "gross":  # G2 is a cassette there.
+                continue
+            graded = _graded_type(sentence, place)
+            if graded and (graded.negated or _gravity_gap(graded.concept.behaviour, behaviour)):
+                continue
+            rank = (not concept.is_hint, _VOTES[mention.section])
+            if best is None or rank > best[0]:
+                best = rank, mention
+    if best is None:
+        return None
+    value = best[1].concept.name.removeprefix("grade ").removesuffix(" grade")
+    return Finding(value, reading.span(best[1]))
+
+
+def _graded_type(sentence: Sequence[Mention], place: int) -> Mention | None:
+    """The diagnosis just after a grade, else the one before it."""
+    for following in sentence[place + 1 : place + 2]:
+        if following.concept.kind == "type" and following.first - sentence[place].stop <= 1:
+            return following
+    earlier = reversed(sentence[max(0, place - 8) : place])
+    return next((m for m in earlier if m.concept.kind == "type"), None)
+
+
+def _gravity_gap(graded: str, main: str) -> bool:
+    return (
+        main in ("malignant", "in situ")
+        and graded in ("premalignant", "in situ")
+        and graded != main
+    )
+
+
+def _gravity(diagnosis: Diagnosis) -> float:
+    """A suspected cancer outranks inflammation, and no tumour that is stated outright."""
+    concept = diagnosis.type
+    if diagnosis.hedged:
+        return 0.9 + _GRAVITY[concept.behaviour] / 10 if concept.behaviour != "benign" else 0
+    if "benign neoplasm" in concept.lineage:
+        return 1.5
+    return _GRAVITY[concept.behaviour]
+
+
+def _vote(mention: Mention) -> float:
+    return _VOTES[mention.section] * (_HEDGE if mention.hedged else 1)
+
+
+def _about_margins_or_nodes(reading: Reading) -> set[int]:
+    return {m.sentence for m in reading.mentions if m.concept.name in ("margin", "lymph node")}
