@@ -159,6 +159,11 @@ class SlideEmbedder:
             stamp = checked_stamp(path)  # Taken first: a slide may change while it is read.
             slide = open_slide(path, mpp=self._mpp)
             window = slide.window(self.recipe.tile_size, self.recipe.mpp)
+            if window[0] > slide.size[0] or window[1] > slide.size[1]:
+                raise CaseError(
+                    f"{path} is {slide.size[0]} x {slide.size[1]} pixels, smaller than one tile "
+                    f"({window[0]} x {window[1]}). Check that it is the whole scan."
+                )
             corners = tissue_tiles(slide, window, min_tissue=self.recipe.min_tissue)
         except CaseError as error:
             return CaseError(str(error))  # The traceback would keep the slide in memory.

@@ -9,7 +9,7 @@ from scipy.cluster import hierarchy
 
 SPARE_CLUSTERS = 2  # They take the odd tiles, and are not shown.
 # A slide's own tiles set the standard, since stains and scanners differ.
-LEAST_COVER, LEAST_SHARPNESS = 0.8, 0.6  # As shares of the slide's upper quartile.
+LEAST_COVER, LEAST_SHARPNESS = 0.8, 0.5  # As shares of the slide's upper quartile.
 MOST_INK = 0.02  # A share of the tile, above the slide's lower quartile.
 
 
@@ -46,7 +46,9 @@ def _measure(rgb: NDArray[np.float32]) -> tuple[list[float], list[float]]:
     )
     colours = [*rgb.mean(axis=(0, 1)), *np.quantile(grey[::4, ::4], [0.1, 0.5, 0.9])]
     looks = [*colours, float((blue - red).mean()), float(grey.std()), fine, coarse]
-    return looks, [cover, fine / (coarse + 1), float(ink.mean())]
+    # With no fine detail, pixels four apart differ four times as much as neighbours do.
+    sharpness = max(0, 4 * fine / (coarse + 1e-6) - 1)
+    return looks, [cover, sharpness, float(ink.mean())]
 
 
 def _contrast(grey: NDArray[np.float32], step: int) -> float:

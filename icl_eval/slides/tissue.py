@@ -85,8 +85,8 @@ def even_sample(corners: Corners, most: int | None) -> Corners:
 
 def no_tissue(slide: Slide) -> CaseError:
     return CaseError(
-        f"{slide.path} ({slide.size[0]:,} x {slide.size[1]:,} pixels) shows no tissue, or too "
-        "little for one tile. Check that it is a brightfield scan of a stained section."
+        f"{slide.path} shows no tissue, or too little for one tile. "
+        "Check that it is a brightfield scan of a stained section."
     )
 
 

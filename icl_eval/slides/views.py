@@ -20,10 +20,12 @@ ViewKind = Literal["mosaic", "thumbnail", "tiles"]
 
 VERSION = 1  # Part of the cache key: raise it when the same options give other pixels.
 FIELD_PIXELS, FIELD_MPP = 512, 0.5  # A tile shows 256 µm, or 512 pixels of a plain image.
-SMALLEST_FIELD = 64
+FULL, PARTLY = 0.9, 0.25  # Shares of a tile that are tissue.
+# Tried in turn, so that scant tissue is shown closer up and not amid glass.
+FIELDS = ((FIELD_PIXELS, FULL), (256, FULL), (256, PARTLY), (128, PARTLY), (64, PARTLY))
 SMALL_IMAGE, SMALL_SLIDE = 2048, 1024  # Used whole: a side in pixels, and the same at FIELD_MPP.
 CANDIDATES, CANDIDATE_SIZE = 96, (256, 256)  # The tiles of a slide that are read and compared.
-MIN_TISSUE = 0.25
+GAP = 2  # White pixels between tiles, so that a mosaic is not taken for one field.
 SIZES, COUNTS = range(32, 4097), range(1, 65)
 
 
@@ -134,18 +136,17 @@ def _best_tiles(slide: Slide, size: int, count: int) -> _Offer:
 
 def _candidates(slide: Slide, count: int) -> tuple[Pair, Corners]:
     """The widest field of which the slide's tissue fills `count`, and where they lie."""
-    field = FIELD_PIXELS
-    while True:
+    for field, min_tissue in FIELDS:
         # Square fields, even on a plain image that is narrower than one.
         pixels = min(field, *slide.size) if isinstance(slide, PlainImage) else field
         window = slide.window(pixels, FIELD_MPP)
-        corners = tissue_tiles(slide, window, min_tissue=MIN_TISSUE, enough=CANDIDATES)
-        if len(corners) >= count or (len(corners) and field == SMALLEST_FIELD):
-            return window, corners
-        # Below the size of an encoder's tile, what is found on an empty slide is dust.
-        if not len(corners) and field < FIELD_PIXELS // 2:
+        corners = tissue_tiles(slide, window, min_tissue=min_tissue, enough=CANDIDATES)
+        if len(corners) >= count:
+            break
+        # Where a quarter of a tile is found nowhere, smaller fields would find only dust.
+        if not len(corners) and min_tissue == PARTLY:
             raise no_tissue(slide)
-        field //= 2
+    return window, corners
 
 
 def _share_out(offers: Sequence[_Offer], count: int) -> list[Image.Image]:
@@ -163,10 +164,11 @@ def _grid(images: Sequence[Image.Image], size: int) -> Image.Image:
     if len(images) == 1:
         return images[0]
     columns = math.ceil(math.sqrt(len(images)))
-    cell = max(1, size // columns)
+    step = (size + GAP) // columns
     canvas = Image.new("RGB", (size, size), WHITE)
     for place, image in enumerate(images):
-        canvas.paste(_shrink(image, cell), (place % columns * cell, place // columns * cell))
+        row, column = divmod(place, columns)
+        canvas.paste(_shrink(image, max(1, step - GAP)), (column * step, row * step))
     return canvas
 
 
