@@ -1,0 +1,134 @@
+"""Scoring from Python: lists of strings, prediction files and runs."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict, Unpack
+
+from icl_eval.data.case import Case
+from icl_eval.data.patients import infer_patients
+from icl_eval.data.prediction import Prediction
+from icl_eval.data.prediction_files import read_predictions
+from icl_eval.data.tables import cell_text
+from icl_eval.metrics.names import TITLES
+from icl_eval.metrics.notes import ONE_PATIENT
+from icl_eval.metrics.paired import PairedScores, compare_sources
+from icl_eval.metrics.scorer import Scorer
+from icl_eval.metrics.scores import Scores, score_arms
+from icl_eval.metrics.uncertainty import Estimate
+from icl_eval.support.errors import InputError
+from icl_eval.support.files import StrPath
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+CARD_METRICS = ("bleu4", "meteor", "rouge_l", "fact_ent")
+log = logging.getLogger(__name__)
+
+
+class ScoreOptions(TypedDict, total=False):
+    """The keywords of `Scorer`."""
+
+    protocol: str
+    metrics: Sequence[str] | None
+    length: int | Sequence[int] | Sequence[str] | None
+    vocabulary: StrPath | None
+    ner: str | None
+    seed: int
+
+
+class MetricScores(dict[str, Estimate]):
+    """An estimate for each metric key. `details` has the per-case scores, audit and sweep."""
+
+    def __init__(self, details: Scores) -> None:
+        super().__init__(details.arms[0].metrics)
+        self.details = details
+        self.signature = details.signature
+        self.notes = details.notes
+
+
+def score(
+    predictions: Iterable[str],
+    references: Iterable[str],
+    *,
+    patients: Iterable[object] | None = None,
+    **options: Unpack[ScoreOptions],
+) -> MetricScores:
+    """Score each prediction against the reference at the same place.
+
+    Intervals resample `patients`; without them, cases with the same long reference are one patient.
+    """
+    scorer = Scorer(**options)
+    scores = score_arms(_rows(predictions, references, patients), scorer)
+    for note in scores.notes:
+        log.warning("%s", note)
+    return MetricScores(scores)
+
+
+def compute_metrics(generated: str, reference: str) -> dict[str, float]:
+    """BLEU-4, METEOR, ROUGE-L and fact_ENT of one pair, under the protocol first100."""
+    scores = score_arms(_rows([generated], [reference], None), Scorer(metrics=CARD_METRICS))
+    for note in scores.notes:
+        if note != ONE_PATIENT:
+            log.warning("%s", note)
+    return {TITLES[key]: scores.arms[0].metrics[key].value for key in CARD_METRICS}
+
+
+def score_file(
+    path: StrPath, *, references: StrPath | None = None, **options: Unpack[ScoreOptions]
+) -> Scores:
+    """Score a prediction file or a run. `references` is a reports file, joined by id."""
+    scorer = Scorer(**options)
+    return score_arms(read_predictions(path, references=_cases(references)), scorer)
+
+
+def compare(
+    a: StrPath, b: StrPath, *, references: StrPath | None = None, **options: Unpack[ScoreOptions]
+) -> PairedScores:
+    """B minus A on the same cases. Each is a prediction file or 'RUN:ARM'."""
+    return compare_sources(os.fspath(a), os.fspath(b), Scorer(**options), _cases(references))
+
+
+def extract(source: StrPath | Sequence[str]) -> "pd.DataFrame":
+    """The findings that each report states, from a reports file or a list of texts."""
+    from icl_eval.metrics.clinical import table
+
+    return table.extract(source)
+
+
+def _cases(references: StrPath | None) -> Sequence[Case] | None:
+    if references is None:
+        return None
+    from icl_eval.data.reports import read_reports
+
+    return read_reports(Path(references)).cases
+
+
+def _rows(
+    predictions: Iterable[str], references: Iterable[str], patients: Iterable[object] | None
+) -> list[Prediction]:
+    ours, theirs = _texts(predictions, "predictions"), _texts(references, "references")
+    stated = [""] * len(ours) if patients is None else list(map(cell_text, patients))
+    for name, values in (("references", theirs), ("patients", stated)):
+        if len(values) != len(ours):
+            raise InputError(
+                f"There are {len(ours)} predictions but {len(values)} {name}. Give one for each."
+            )
+    ids = [f"item {place}" for place in range(len(ours))]
+    return [
+        Prediction(arm="predictions", id=id, prediction=text, reference=truth, patient=patient)
+        for id, text, truth, patient in zip(
+            ids, ours, theirs, infer_patients(ids, theirs, stated), strict=True
+        )
+    ]
+
+
+def _texts(values: Iterable[str], name: str) -> list[str]:
+    if isinstance(values, str | Mapping):
+        raise InputError(f"{name} must be a list of strings, not a {type(values).__name__}.")
+    texts = list(values)
+    for place, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise InputError(f"{name}[{place}] is a {type(text).__name__}. Give a string.")
+    return texts

@@ -1,0 +1,44 @@
+"""ROUGE-L: rouge-score's F1, and COCO caption's F-measure."""
+
+import string
+from collections.abc import Callable, Hashable, Sequence
+
+import numpy as np
+from rapidfuzz.distance import LCSseq
+
+from icl_eval.metrics.statistics import Statistics, f_measure, mean_of, ratio
+
+COCO_BETA = 1.2
+_KEPT = (string.ascii_lowercase + string.digits).encode()
+_OTHERS_TO_SPACES = bytes(byte if byte in _KEPT else ord(" ") for byte in range(256))
+
+
+def rouge_l(predictions: Sequence[str], references: Sequence[str]) -> Statistics:
+    return _lcs_measure(predictions, references, _letters_and_digits, beta=1)
+
+
+def coco_rouge_l(predictions: Sequence[str], references: Sequence[str]) -> Statistics:
+    return _lcs_measure(predictions, references, _between_spaces, beta=COCO_BETA)
+
+
+def _letters_and_digits(text: str) -> list[bytes]:
+    return text.lower().encode("ascii", "replace").translate(_OTHERS_TO_SPACES).split()
+
+
+def _between_spaces(text: str) -> list[str]:
+    return text.split(" ") if text else []  # As in COCO, two spaces hold an empty token.
+
+
+def _lcs_measure(
+    predictions: Sequence[str],
+    references: Sequence[str],
+    tokenize: Callable[[str], Sequence[Hashable]],
+    *,
+    beta: float,
+) -> Statistics:
+    pairs = zip(map(tokenize, predictions), map(tokenize, references), strict=True)
+    common, length, reference_length = np.array(
+        [(LCSseq.similarity(ours, theirs), len(ours), len(theirs)) for ours, theirs in pairs]
+    ).T
+    precision, recall = ratio(common, length), ratio(common, reference_length)
+    return mean_of(f_measure(precision, recall, recall_weight=beta**2 / (1 + beta**2)))
