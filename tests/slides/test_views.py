@@ -39,9 +39,7 @@ def test_each_kind_of_view_shows_a_real_slide(real_data, kind, shapes):
     assert all((pixels(view).min(axis=2) < 220).mean() > least_tissue for view in made)
 
 
-def test_tiles_avoid_pen_blur_and_blank(
-    tmp_path, texture, write_slide
-):
+def test_tiles_avoid_pen_blur_and_blank(tmp_path, texture, write_slide):
     common, rare = texture(512, "sheets"), texture(512, "glands")
     blurred = np.asarray(Image.fromarray(rare).filter(ImageFilter.GaussianBlur(5)))
     inked, holed = rare.copy(), rare.copy()
@@ -118,8 +116,7 @@ def test_blank_and_missing_slides_fail_their_case(tmp_path, write_slide, kind):
 
 def test_views_need_no_torch(drawn):
     code = (
-        "import sys, pathlib; from icl_eval.slides.representative import representative
-from icl_eval.slides.views import make_views;"
+        "import sys, pathlib; from icl_eval.slides.views import make_views;"
         "make_views([pathlib.Path(sys.argv[1])]); assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code, drawn["glands"]], check=True)
