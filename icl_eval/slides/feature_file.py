@@ -1,5 +1,6 @@
 """The .h5 file that holds one slide's features."""
 
+import io
 import itertools
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -22,8 +23,9 @@ def write_features(
     coords: NDArray[np.int64],
     header: Mapping[str, object],
 ) -> None:
-    """Write rows as they arrive, one for each of `coords`. An error leaves no file."""
-    with replacing(path) as scratch, h5py.File(scratch, "w") as file:
+    """Write one row for each of `coords`. An error leaves no file."""
+    content = io.BytesIO()  # HDF5 crashes the process if a disk fills under it.
+    with h5py.File(content, "w") as file:
         file.attrs.update(header)
         file["coords"] = coords
         written = 0
@@ -31,6 +33,8 @@ def write_features(
             features = file.require_dataset("features", (len(coords), len(block[0])), np.float32)
             features[written : written + len(block)] = block
             written += len(block)
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.getbuffer())
 
 
 def read_header(path: Path) -> Header | None:

@@ -64,6 +64,20 @@ def test_bad_slides_fail_alone(folder, tmp_path, texture, write_slide, tiny_reci
     np.testing.assert_array_equal(features(result.files["sheets"]), features(expected))
 
 
+def test_a_full_disk_leaves_nothing_half_written(drawn, tiny_recipe, empty_cache):
+    resource = pytest.importorskip("resource")
+    embedder, slide = SlideEmbedder(tiny_recipe), drawn["glands"]
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(OSError, match="too large"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4000, limits[1]))
+        try:
+            embedder.embed([slide])
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list((empty_cache / "features").iterdir())
+    assert features(embedder.embed([slide])[slide]).any(axis=1).all()
+
+
 def test_features_that_are_not_finite_fail_the_slide(drawn, tiny_recipe, monkeypatch):
     monkeypatch.setattr(encoder.TileEncoder, "_pool", lambda _, out: out.pooler_output / 0)
     for outcome in SlideEmbedder(tiny_recipe).embed(list(drawn.values())).values():
