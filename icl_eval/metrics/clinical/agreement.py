@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
 
 from icl_eval.metrics.clinical.diagnosis import Diagnosis, leading_diagnosis
 from icl_eval.metrics.clinical.finding import Finding
@@ -29,6 +28,9 @@ DETAILS = (
 _NEAR = 0.5  # The credit for a near miss, such as pT2a for pT2b, or rectum for colon.
 _HEDGED = 0.75  # What is left of a diagnosis that only the prediction hedges.
 _WRONG_ORGAN = 0.5  # What is left of a diagnosis that is placed in an unrelated organ.
+_COEXISTING = (
+    0.5  # How much of a rival a condition is that is no tumour: these often come together.
+)
 _SEVERITY = {"benign": 0, "uncertain": 1.5, "premalignant": 1.5, "in situ": 2, "malignant": 3}
 _GRADES = {"low": ("1", "2"), "high": ("3", "4")}
 log = logging.getLogger(__name__)
@@ -166,7 +168,7 @@ def _credit(name: str, said: str, truth: str) -> float:
 
 def _type_credit(said: Concept, truth: Concept) -> float:
     """The share of the way down the tree to the true type; halved on leaving that way."""
-    shared = len(commonprefix([said.lineage, truth.lineage]))
+    shared = len(set(said.lineage) & set(truth.lineage))
     if shared == len(truth.lineage):
         return 1.0 if shared == len(said.lineage) else 0.9  # The right type, and a subtype of it.
     share = max(0, shared - 1) / max(1, len(truth.lineage) - 1)
@@ -178,21 +180,16 @@ def _commitment(main: Diagnosis, said: Findings, truth: Findings) -> float:
     accepted = [main.type, *(diagnosis.type for diagnosis in truth.diagnoses)]
     rivals = sum(
         min(1.0, diagnosis.votes / main.votes)
+        * (1.0 if _is_tumour(diagnosis.type) else _COEXISTING)
         for diagnosis in said.diagnoses
         if (diagnosis.type.behaviour == main.type.behaviour or diagnosis.hedged)
-        and _is_tumour(diagnosis.type)
-        and not any(_are_akin(diagnosis.type, other) for other in accepted)
+        and not any(diagnosis.type.name in other.lineage for other in accepted)
     )
     return 1 / (1 + rivals)
 
 
 def _is_tumour(concept: Concept) -> bool:
     return concept.behaviour != "benign" or "benign neoplasm" in concept.lineage
-
-
-def _are_akin(one: Concept, other: Concept) -> bool:
-    """Whether `other` already implies `one`."""
-    return one.name in other.lineage
 
 
 def _others(findings: Findings, main: Diagnosis | None) -> dict[str, Finding]:

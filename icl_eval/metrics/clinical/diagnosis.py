@@ -1,6 +1,5 @@
 """Chooses a report's organ, main diagnosis and grade from the many that it mentions."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +9,8 @@ from icl_eval.metrics.clinical.mentions import Mention, Reading
 
 # A mention's vote depends on the heading that it stands under.
 _VOTES = {"diagnosis": 3.0, "": 2.0, "description": 1.0, "gross": 0.5, "history": 0.5}
-_HINT, _HEDGE, _BESIDE_DIAGNOSIS = 0.2, 0.5, 4.0
+_HINT, _HEDGE, _BESIDE_DIAGNOSIS = 0.2, 0.5, 6.0
+_UMBRELLA = "non-small cell carcinoma"
 _GRAVITY = {"benign": 0, "uncertain": 1, "premalignant": 2, "in situ": 3, "malignant": 4}
 
 
@@ -24,13 +24,14 @@ class Diagnosis:
 
 def stated_types(reading: Reading) -> list[Mention]:
     """The diagnoses that are said of this specimen."""
-    types = [m for m in reading.mentions if m.concept.kind == "type" and not (m.negated or m.aside)]
-    # 'Benign lymph node' and 'margins unremarkable' do not make the specimen benign.
     apart = _about_margins_or_nodes(reading)
     return [
-        m
-        for m in types
-        if m.concept.lineage[1:] or m.concept.behaviour != "benign" or m.sentence not in apart
+        mention
+        for mention in reading.mentions
+        if mention.concept.kind == "type"
+        and not (mention.negated or mention.aside)
+        # 'Benign lymph node' and 'margins unremarkable' do not make the specimen benign.
+        and not (mention.concept.name == "benign change" and mention.sentence in apart)
     ]
 
 
@@ -49,12 +50,12 @@ def choose_organ(reading: Reading, types: Sequence[Mention]) -> Finding | None:
     gravest = max((_GRAVITY[m.concept.behaviour] for m in types), default=0)
     main = [m for m in types if _GRAVITY[m.concept.behaviour] == gravest]
     beside = {mention.sentence for mention in main}
-    votes: Counter[str] = Counter()
+    votes: dict[str, float] = {}
     best: dict[str, tuple[float, Mention]] = {}
 
     def vote(organ: str, mention: Mention, weight: float) -> None:
         weight *= _VOTES[mention.section]
-        votes[organ] += weight  # type: ignore[assignment]
+        votes[organ] = votes.get(organ, 0) + weight
         if organ not in best or weight > best[organ][0]:
             best[organ] = weight, mention
 
@@ -68,14 +69,14 @@ def choose_organ(reading: Reading, types: Sequence[Mention]) -> Finding | None:
                 weight *= _BESIDE_DIAGNOSIS
             vote(concept.organ or concept.name, mention, weight)
     for mention in main:
-        if mention.concept.organ:
+        if mention.concept.organ:  # An organ named beside the type outvotes the one it implies.
             vote(mention.concept.organ, mention, _BESIDE_DIAGNOSIS - 1)
     # Nodes come with most resections; they are the organ of a lymphoma, or when alone.
     if len(votes) > 1 and not any("lymphoma" in m.concept.lineage for m in main):
-        del votes["lymph node"]
+        votes.pop("lymph node", None)
     if not votes:
         return None
-    organ = votes.most_common(1)[0][0]
+    organ = max(votes, key=votes.__getitem__)
     return Finding(organ, reading.span(best[organ][1]))
 
 
@@ -87,6 +88,7 @@ def tally_diagnoses(
     for mention in types:
         local = lexicon.local_types.get((organ, mention.concept.name), mention.concept)
         mentions.setdefault(local, []).append(mention)
+    subsumed = _subsumed(mentions)
     return [
         Diagnosis(
             type=concept,
@@ -95,7 +97,19 @@ def tally_diagnoses(
             hedged=all(mention.hedged for mention in found),
         )
         for concept, found in mentions.items()
+        if concept not in subsumed
     ]
+
+
+def _subsumed(mentions: dict[Concept, list[Mention]]) -> set[Concept]:
+    """Types that are part of another stated diagnosis, though the tree sets them beside it."""
+    firm = [concept for concept, found in mentions.items() if not all(m.hedged for m in found)]
+    components = {name for concept in firm for name in concept.components}
+    # 'Non-small cell carcinoma, favor adenocarcinoma' is one diagnosis.
+    carcinomas = [concept for concept in mentions if "carcinoma" in concept.lineage[:-1]]
+    return {concept for concept in mentions if not components.isdisjoint(concept.lineage)} | {
+        concept for concept in carcinomas if concept.name == _UMBRELLA and len(carcinomas) > 1
+    }
 
 
 def leading_diagnosis(diagnoses: Sequence[Diagnosis]) -> Diagnosis | None:
@@ -127,7 +141,7 @@ def choose_grade(reading: Reading, behaviour: str) -> Finding | None:
             if concept.is_hint and mention.section == "gross":  # G2 is a cassette there.
                 continue
             graded = _graded_type(sentence, place)
-            if graded and (graded.negated or _gravity_gap(graded.concept.behaviour, behaviour)):
+            if graded and (graded.negated or _is_precursor(graded.concept, behaviour)):
                 continue
             rank = (not concept.is_hint, _VOTES[mention.section])
             if best is None or rank > best[0]:
@@ -147,12 +161,9 @@ def _graded_type(sentence: Sequence[Mention], place: int) -> Mention | None:
     return next((m for m in earlier if m.concept.kind == "type"), None)
 
 
-def _gravity_gap(graded: str, main: str) -> bool:
-    return (
-        main in ("malignant", "in situ")
-        and graded in ("premalignant", "in situ")
-        and graded != main
-    )
+def _is_precursor(graded: Concept, main_behaviour: str) -> bool:
+    is_milder = _GRAVITY[graded.behaviour] < _GRAVITY.get(main_behaviour, 0)
+    return is_milder and graded.behaviour in ("premalignant", "in situ")
 
 
 def _gravity(diagnosis: Diagnosis) -> float:

@@ -1,5 +1,6 @@
 """The one reader of findings, behind both `extract` and the `clinical` metric."""
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -27,6 +28,11 @@ FIELDS = (
     "nodes",
 )
 _SUBTYPES = {"invasive ductal carcinoma": "IDC", "invasive lobular carcinoma": "ILC"}
+_UNTYPED = ("malignant neoplasm", "carcinoma", "invasive breast carcinoma")
+# A registrar's ICD-O coding, 'infiltrating duct, NOS 8500/3', in which /3 means invasive.
+_STAMP = re.compile(
+    r"\b(?:(duct)|lobul)\w{0,2}\W[^/]{0,10}?\b(?=\w{0,3}\d)\w{4}/3\b", re.IGNORECASE
+)
 _HAVE_FIELDS = ("margin", "lymphovascular invasion", "metastasis", "tumor", "triple negative")
 
 
@@ -74,7 +80,7 @@ def _extract(text: str, lexicon: Lexicon) -> Findings:
     receptors = receptor_statuses(reading)
     pt, pn = map(staging.choose_code, staging.stage_codes(reading))
     return Findings(
-        subtype=_subtype(main),
+        subtype=_subtype(main) or _subtype_in_stamp(text, main, organ),
         her2=receptors.get("HER2"),
         er=receptors.get("ER"),
         pr=receptors.get("PR"),
@@ -101,6 +107,16 @@ def _subtype(main: Diagnosis | None) -> Finding | None:
         return None
     names = (_SUBTYPES[name] for name in main.type.lineage if name in _SUBTYPES)
     return next((Finding(name, main.span) for name in names), None)
+
+
+def _subtype_in_stamp(text: str, main: Diagnosis | None, organ: Finding | None) -> Finding | None:
+    """Where OCR has ruined the diagnosis, its coding may still be legible."""
+    is_cancer = main is not None and main.type.behaviour == "malignant"
+    is_typed = main is not None and is_cancer and main.type.name not in _UNTYPED
+    if is_typed or (organ and organ.value != "breast"):
+        return None
+    stamp = _STAMP.search(text)
+    return Finding("IDC" if stamp[1] else "ILC", stamp.span()) if stamp else None
 
 
 def _nodes_from_stage(pn: Finding) -> Finding:

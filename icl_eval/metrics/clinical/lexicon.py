@@ -22,25 +22,25 @@ MAX_PHRASES_A_TERM = 5000
 
 _COLUMNS = {
     "organ": ("name", "group", "terms", "hints"),
-    "type": ("name", "parent", "behaviour", "organ", "local name for", "terms"),
+    "type": ("name", "parent", "behaviour", "organ", "local name for", "made of", "terms"),
     "grade": ("name", "terms", "hints"),
     "procedure": ("name", "organ", "terms"),
     "marker": ("name", "terms"),
     "finding": ("name", "terms"),
     "cue": ("name", "terms"),
-    "spelling": ("name", "variants", "forgive a misread letter"),
+    "spelling": ("name", "variants", "misread letters"),
 }
 # The code refers to these rows by name. Cues and grades can have no others.
 _NEEDED = {
     "organ": "lymph node; breast",
-    "type": "neoplasm; benign neoplasm; lymphoma; "
+    "type": "neoplasm; benign change; benign neoplasm; lymphoma; carcinoma; "
     "invasive ductal carcinoma; invasive lobular carcinoma",
     "grade": "grade 1; grade 2; grade 3; grade 4; low grade; high grade",
     "marker": "ER; PR; HER2",
     "finding": "margin; lymphovascular invasion; metastasis; tumor; triple negative",
     "cue": "denies; negative for; positive for; absent; present; negative; positive; equivocal; "
     "amplified; not amplified; hybridization; clear; involved; unknown; hedges; hedged; either; "
-    "recalls; supposes; criteria; ends; neutral; "
+    "recalls; earlier; supposes; criteria; contrasts; ends; neutral; "
     "diagnosis heading; history heading; gross heading; description heading",
 }
 _CHOICE = re.compile(r"\(([^][()]*)\)|\[([^][()]*)\]")
@@ -54,6 +54,7 @@ class Concept:
     organ: str = ""  # The organ that a type or a procedure implies.
     group: str = ""  # Of neighbouring organs.
     behaviour: str = ""
+    components: frozenset[str] = frozenset()  # The types that a mixed tumour is made of.
     lineage: tuple[str, ...] = ()  # A type's ancestors from the most general, then itself.
 
 
@@ -81,21 +82,25 @@ class Lexicon:
             for row in spellings
             for variant in _items(row["variants"])
         }
-        self._forgiven = [plain_form(row["name"]) for row in spellings if _is_forgiven(row)]
+        self._forgiven = {plain_form(row["name"]): _misread_letters(row) for row in spellings}
         self._known: set[str] = set()
         for kind, rows in tables.items():
             for row in rows:
                 self._add(kind, row)
         for row in tables["type"]:
             self._add_local_names(row)
+            for name in _items(row["made of"]):
+                self._named("type", name, row)
         self.spell = lru_cache(maxsize=2**16)(self._spell)
 
     def _spell(self, piece: str) -> str:
         word = self._standard(piece)
         if len(word) < 7 or word in self._known:
             return word
-        near = process.extractOne(word, self._forgiven, scorer=Levenshtein.distance, score_cutoff=1)
-        return near[0] if near else word
+        near = process.extractOne(
+            word, list(self._forgiven), scorer=Levenshtein.distance, score_cutoff=2
+        )
+        return near[0] if near and near[1] <= self._forgiven[near[0]] else word
 
     def _standard(self, piece: str) -> str:
         word = plain_form(piece)
@@ -114,6 +119,7 @@ class Lexicon:
             name=name,
             organ=row["organ"] and self._named("organ", row["organ"], row).name,
             group=row["group"],
+            components=frozenset(_items(row["made of"])),
             behaviour=behaviour,
             lineage=(*(parent.lineage if parent else ()), name),
         )
@@ -182,11 +188,11 @@ def _read(path: Path, kind: str) -> list[Row]:
     return list(rows.values())
 
 
-def _is_forgiven(row: Row) -> bool:
-    answer = row["forgive a misread letter"].lower()
-    if answer not in ("yes", "no", ""):
-        raise InputError(f"{row.where}: '{answer}' is not yes or no. Write one, or nothing.")
-    return answer == "yes"
+def _misread_letters(row: Row) -> int:
+    answer = row["misread letters"]
+    if answer not in ("", "0", "1", "2"):
+        raise InputError(f"{row.where}: 'misread letters' is '{answer}'. Write 1, 2 or nothing.")
+    return int(answer or 0)
 
 
 def _items(cell: str) -> list[str]:

@@ -21,6 +21,7 @@ _RESULTS = {
 }
 _HER2_SCORES = {"0": "negative", "1": "negative", "2": "equivocal", "3": "positive"}
 _IN_A_LIST = frozenset({"and", "or", "nor", ",", "/", "(", ")", "receptor", "protein"})
+_CHANGES_OF_SUBJECT = ("unknown", "criteria", "supposes", "history heading", "gross heading")
 _REACH_WORDS = 22
 _REACH_STOPS = 2  # OCR puts stops between a test and its result.
 _AMPLIFIED_RATIO = 2.0  # HER2 to chromosome 17, as in the ASCO/CAP guideline.
@@ -63,13 +64,14 @@ def _settle(found: Sequence[tuple[Mention, _Result]], reading: Reading) -> Findi
 
 def _results(reading: Reading) -> Iterator[tuple[Mention, _Result]]:
     mentions = reading.mentions
-    criteria = {mention.sentence for mention in mentions if mention.cue == "criteria"}
+    criteria = {number for number, found in reading.sentences.items() if _is_criteria(found)}
     used = -1  # In 'ER positive PR negative', the first result is not also PR's.
     for first, stop in _marker_lists(reading):
         markers = mentions[first:stop]
         before = _result_before(reading, first, used)
         after = list(_results_after(reading, stop - 1))
-        if before and after and after[0].first - markers[-1].stop > 1:
+        is_denied = first > 0 and mentions[first - 1].cue == "denies"  # 'Not HER2 positive'.
+        if before and after and (is_denied or after[0].first - markers[-1].stop > 1):
             after = [result for result in after if result.by_hybridization]
         if after:
             used = after[0].first
@@ -81,6 +83,15 @@ def _results(reading: Reading) -> Iterator[tuple[Mention, _Result]]:
                 yield marker, before
             if not before or marker is markers[-1]:
                 yield from ((marker, result) for result in after)
+
+
+def _is_criteria(sentence: Sequence[Mention]) -> bool:
+    """Worded as a rule, or a legend: every possible result, and one marker at most."""
+    cues = {mention.cue for mention in sentence}
+    if cues.issuperset(("positive", "negative", "equivocal")) and "hybridization" not in cues:
+        markers = {m.concept.name for m in sentence if m.concept.kind == "marker"}
+        return len(markers) <= 1 or "criteria" in cues
+    return "criteria" in cues
 
 
 def _marker_lists(reading: Reading) -> Iterator[tuple[int, int]]:
@@ -109,7 +120,7 @@ def _result_before(reading: Reading, place: int, used: int) -> _Result | None:
     gap = reading.between(cue, marker)
     if gap not in ([], ["both"], ["of"], ["for"]):
         return None
-    if cue.cue == "denies" and reading.words[cue.first] != "not":
+    if cue.cue == "denies":
         return _Result("negative", cue.first, cue.stop)
     is_answer = cue.first == used or reading.words[cue.first - 1 : cue.first] == [":"]
     if cue.cue in _RESULTS and (cue.cue.endswith(" for") or not is_answer):
@@ -129,7 +140,7 @@ def _results_after(reading: Reading, place: int) -> Iterator[_Result]:
     for word in range(marker.stop, min(len(words), marker.stop + _REACH_WORDS)):
         stops += words[word] == STOP
         mention = nearby.get(word)
-        if stops > _REACH_STOPS or (mention and _changes_subject(mention, marker, nearby, words)):
+        if stops > _REACH_STOPS or (mention and _changes_subject(mention, marker, nearby)):
             break
         if mention and mention.cue == "hybridization":
             hybridization = True
@@ -144,19 +155,27 @@ def _results_after(reading: Reading, place: int) -> Iterator[_Result]:
             stain = result
         elif is_her2 and not mention and result.value == "equivocal" and not stops:
             stain = result  # 'Weakly positive (2+)' is equivocal.
-        elif mention and result.first - stain.stop <= 2 and words[stain.first][0] in "<0123456789":
-            stain = result  # The pathologist's word outranks our reading of the number.
+        elif mention and not words[stain.first].isalpha() and result.first - stain.stop <= 5:
+            stain = result  # The pathologist's word outranks our reading of a number or a sign.
+        elif mention and result.value != stain.value and _are_tick_boxes(stain, result, words):
+            return
     yield from [stain] if stain else []
 
 
-def _changes_subject(
-    mention: Mention, marker: Mention, nearby: dict[int, Mention], words: list[str]
-) -> bool:
-    if mention.cue in ("unknown", "criteria", "supposes") or mention.cue.endswith("heading"):
-        return words[mention.first] != "interpretation"
+def _are_tick_boxes(one: _Result, other: _Result, words: list[str]) -> bool:
+    """A form's 'Negative  Positive', whose tick OCR has lost."""
+    gap = words[one.stop : other.first]
+    return len(gap) <= 1 and not {STOP, ",", ";", "("} & set(gap)
+
+
+def _changes_subject(mention: Mention, marker: Mention, nearby: dict[int, Mention]) -> bool:
+    if mention.cue in _CHANGES_OF_SUBJECT:
+        return True
     if mention.cue.endswith(" for"):  # In 'negative for X' the result is X's.
         subject = nearby.get(mention.stop)
-        return subject is not None and subject.concept.name != marker.concept.name
+        if subject is None:
+            return mention.sentence != marker.sentence
+        return subject.concept.name != marker.concept.name
     if mention.concept.kind == "marker":
         return mention.concept.name != marker.concept.name
     return mention.concept.name in ("margin", "lymph node", "lymphovascular invasion")
@@ -171,34 +190,36 @@ def _by_probe(result: _Result, nearby: dict[int, Mention]) -> bool:
 def _result_at(
     words: list[str], place: int, mention: Mention | None, marker: Mention
 ) -> _Result | None:
-    word, is_her2 = words[place], marker.concept.name == "HER2"
+    word = words[place]
     if mention and mention.cue in _RESULTS:
         return _Result(
             _RESULTS[mention.cue], place, mention.stop, mention.cue.endswith("amplified")
         )
-    following = words[place + 1] if place + 1 < len(words) else STOP
     if word in ("+", "-") and words[marker.stop : place] in ([], ["("]):
-        is_joined = following in _RESULTS  # 'HER2- positive'.
-        return (
-            None
-            if is_joined
-            else _Result("positive" if word == "+" else "negative", place, place + 1)
-        )
+        return _Result("positive" if word == "+" else "negative", place, place + 1)
     if not word[0].isdecimal():
         return None
     before = [earlier for earlier in words[max(marker.stop, place - 4) : place] if earlier != ":"]
-    if not is_her2:
-        if following != "%" or (
-            before[-1:] in (["<"], ["than"]) and ">" not in before and float(word) > 1
-        ):
-            return None
-        is_below = float(word) < _POSITIVE_PERCENT or before[-1:] == ["<"] or "less" in before
-        return _Result("negative" if is_below else "positive", place, place + 2)
-    if "ratio" in before and "." in word and not {"<", ">"} & set(before):
-        value = "positive" if float(word) >= _AMPLIFIED_RATIO else "negative"
-        return _Result(value, place, place + 1, True)
-    is_score = following == "+" or before[-1:] in (["score"], ["+"]) or (word == "0" and not before)
-    is_range = place > marker.stop and words[place - 1] in ("0", "to")
-    if word in _HER2_SCORES and is_score and not is_range and following not in ("%", "to", "3"):
-        return _Result(_HER2_SCORES[word], place, place + 1 + (following == "+"))
+    following = words[place + 1] if place + 1 < len(words) else STOP
+    if marker.concept.name == "HER2":
+        return _her2_number(word, before, following, place)
+    if following != "%":
+        return None
+    is_ceiling = before[-1:] == ["<"] or before[-2:] == ["less", "than"]
+    if is_ceiling and float(word) > _POSITIVE_PERCENT:
+        return None  # 'Under 10%' lies on both sides of the threshold.
+    is_below = is_ceiling or float(word) < _POSITIVE_PERCENT
+    return _Result("negative" if is_below else "positive", place, place + 2)
+
+
+def _her2_number(number: str, before: list[str], following: str, place: int) -> _Result | None:
+    if "ratio" in before and "." in number and not {"<", ">"} & set(before):
+        value = "positive" if float(number) >= _AMPLIFIED_RATIO else "negative"
+        return _Result(value, place, place + 1, by_hybridization=True)
+    is_score = (
+        following == "+" or before[-1:] in (["score"], ["+"]) or (number, before) == ("0", [])
+    )
+    is_scale = before[-1:] in (["0"], ["to"]) or following in ("to", "3")  # '0-3+'.
+    if number in _HER2_SCORES and is_score and not is_scale and following != "%":
+        return _Result(_HER2_SCORES[number], place, place + 1 + (following == "+"))
     return None

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from icl_eval.metrics.clinical.finding import Finding
 from icl_eval.metrics.clinical.mentions import Mention, Reading
+from icl_eval.metrics.clinical.words import STOP
 
 _SUBJECTS = ("margin", "lymph node", "lymphovascular invasion")
 _VERDICTS = {
@@ -18,7 +20,8 @@ _VERDICTS = {
 _REACH_WORDS = 12
 _NEAR_MISS = frozenset({"within", "from", "close", "near", "mm", "cm", "distance", "closest"})
 _COUNT = re.compile(r"(?<![\d/.])(\d{1,2}) ?(?:/|of|out of) ?(\d{1,2})(?![\d/]|\.\d)")
-_ZERO = (["0"], ["none"], ["no"], ["zero"])
+_NO = ("0", "none", "no", "not", "zero", "absent", "negative", "uninvolved")
+_YES = ("yes", "present", "positive", "involved")
 
 
 def margin_status(reading: Reading) -> Finding | None:
@@ -30,18 +33,7 @@ def node_status(reading: Reading) -> Finding | None:
 
 
 def vascular_invasion(reading: Reading) -> Finding | None:
-    found = []
-    for place in _places(reading, "lymphovascular invasion"):
-        mention = reading.mentions[place]
-        answer = next(iter(reading.mentions[place + 1 : place + 2]), None)
-        is_answered = answer is not None and answer.first - mention.stop <= 2
-        cue = answer.cue if answer and is_answered else ""
-        is_label = reading.words[mention.stop : mention.stop + 1] == [":"]
-        if mention.negated or (cue == "absent" and answer and answer.sentence != mention.sentence):
-            found.append(Finding("absent", reading.span(mention)))
-        elif cue in ("present", "positive") or not (is_label or cue == "equivocal"):
-            found.append(Finding("present", reading.span(mention)))
-    return _worst(found)
+    return _worst(_invasion(reading, p) for p in _places(reading, "lymphovascular invasion"))
 
 
 def _places(reading: Reading, name: str) -> Iterator[int]:
@@ -57,61 +49,78 @@ def _worst(findings: Iterable[Finding | None]) -> Finding | None:
     return max(stated, key=lambda f: f.value in ("positive", "present"), default=None)
 
 
+def _invasion(reading: Reading, place: int) -> Finding | None:
+    """To name it is to state it, unless it is a form's question with no clear answer."""
+    mention = reading.mentions[place]
+    answers = [m for m in reading.mentions[place + 1 : place + 2] if m.first - mention.stop <= 2]
+    answers = [m for m in answers if m.cue in ("absent", "present", "positive", "equivocal")]
+    cue = answers[0].cue if answers else ""
+    span = reading.span(mention, *answers)
+    if mention.negated or cue == "absent":
+        return Finding("absent", span)
+    is_open = cue == "equivocal" if cue else reading.words[mention.stop : mention.stop + 1] == [":"]
+    return None if is_open else Finding("present", span)
+
+
 def _node_verdict(reading: Reading, place: int) -> Finding | None:
+    """The words, else a count of involved nodes such as (2/14). 'Positive in 0 of 14' is none."""
     verdict = _verdict(reading, place)
     start, end = reading.span(reading.mentions[place])
     count = _COUNT.search(reading.text, max(0, start - 20), end + 50)
-    if count and verdict and int(count[1]) == 0:
-        return Finding("negative", (min(start, count.start()), max(end, count.end())))
-    if (
-        count
-        and not verdict
-        and "/" in count[0]
-        and int(count[1]) <= int(count[2])
-        and count.start() > end
-        and "." not in reading.text[end : count.start()]
-    ):
-        return Finding("positive" if int(count[1]) else "negative", (start, count.end()))
-    return verdict
+    if count is None or int(count[1]) > int(count[2]):
+        return verdict
+    if "." in reading.text[min(end, count.end()) : max(start, count.start())]:
+        return verdict
+    span = min(start, count.start()), max(end, count.end())
+    if int(count[1]) == 0:
+        return Finding("negative", span)
+    return verdict or (Finding("positive", span) if "/" in count[0] else None)
 
 
 def _verdict(reading: Reading, place: int) -> Finding | None:
     """What the clause around a margin or a node says of it."""
     subject = reading.mentions[place]
     before, after = _neighbours(reading, place, -1), _neighbours(reading, place, 1)
-    adjective = [
-        m
-        for m in before[:1]
-        if m.cue in _VERDICTS
-        and subject.first - m.stop <= 1
-        and "," not in reading.between(m, subject)
-    ]
-    cues = [m for m in (*after, *before) if m.cue in _VERDICTS]
-    tumours = [m for m in (*after, *before) if _is_tumour(m)]
-    if subject.concept.name == "margin":
-        # Tumour named near a margin is on it only if the report says so.
-        tumours = [m for m in tumours if m.negated]
-    for witness in (*adjective, *cues, *tumours):
-        left, right = sorted((subject, witness), key=lambda mention: mention.first)
-        value = _VERDICTS.get(witness.cue, "positive")
-        if value == "positive":
-            if witness.hedged or witness.aside:
-                return None
-            if witness.cue and not _NEAR_MISS.isdisjoint(reading.between(left, right)):
-                continue
-            answer = reading.words[right.stop : right.stop + 2]
-            if witness.negated or subject.negated or (answer[:1] == [":"] and answer[1:] in _ZERO):
-                value = "negative"
-            elif answer[:1] == [":"] and not _affirms(answer[1:]):
-                continue  # A form's label, such as 'Margins involved:', with no answer.
-        elif witness.negated:
-            value = "positive"  # 'Margins are not clear'.
-        return Finding(value, reading.span(subject, witness))
+    clause = (*after, *before)
+    behaviours = {mention.concept.behaviour for mention in clause}
+    if "premalignant" in behaviours and "malignant" not in behaviours:
+        return None  # Dysplasia at a margin does not make it positive.
+    adjectives = [m for m in before[:1] if reading.between(m, subject) in ([], ["lymph"])]
+    cues = [m for m in (*adjectives, *clause) if m.cue in _VERDICTS]
+    for witness in (*cues, *(m for m in clause if _tells_of_tumour(m, subject))):
+        if value := _testimony(reading, subject, witness):
+            return Finding(value, reading.span(subject, witness))
     return None
 
 
-def _affirms(answer: list[str]) -> bool:
-    return any(word in ("yes", "present", "positive") or word.isdecimal() for word in answer)
+def _tells_of_tumour(mention: Mention, subject: Mention) -> bool:
+    """Tumour named near a margin may be well clear of it; its absence or a metastasis is plain."""
+    concept = mention.concept
+    if concept.name == "metastasis" and subject.concept.name == "lymph node":
+        return True
+    return mention.negated and (concept.behaviour == "malignant" or concept.name == "tumor")
+
+
+def _testimony(reading: Reading, subject: Mention, witness: Mention) -> str:
+    words = reading.words
+    if _VERDICTS.get(witness.cue) == "negative":
+        return "positive" if words[witness.first - 1 : witness.first] == ["not"] else "negative"
+    left, right = sorted((subject, witness), key=lambda mention: mention.first)
+    if witness.hedged or witness.aside:
+        return ""
+    if witness.cue and not _NEAR_MISS.isdisjoint(reading.between(left, right)):
+        return ""
+    if witness.negated or subject.negated:
+        return "negative"
+    rest = list(takewhile(lambda word: word != STOP, words[right.stop : right.stop + 7]))
+    is_label = rest[:1] == [":"] or (rest[:1] == ["by"] and ":" in rest)
+    if not is_label:
+        return "positive"
+    # A form's question, such as 'Margins involved:', says only what its answer says.
+    answer = "".join(rest[rest.index(":") + 1 :][:1])
+    if answer in _NO:
+        return "negative"
+    return "positive" if answer in _YES or answer.isdecimal() else ""
 
 
 def _neighbours(reading: Reading, place: int, step: int) -> list[Mention]:
@@ -134,17 +143,10 @@ def _neighbours(reading: Reading, place: int, step: int) -> list[Mention]:
             if found and found[-1].cue in _VERDICTS and not gap[1:] and "," not in gap:
                 found.pop()
             break
-        if mention.cue == "unknown":
+        if mention.cue in ("unknown", "contrasts"):
             break
         if step < 0 and "," in gap and not found:
             break
         found.append(mention)
         near = mention
     return found
-
-
-def _is_tumour(mention: Mention) -> bool:
-    concept = mention.concept
-    if concept.name == "metastasis" or (concept.name == "tumor" and mention.negated):
-        return True
-    return concept.behaviour == "malignant" and mention.negated

@@ -22,9 +22,14 @@ _T = re.compile(
 )
 _N_VALUE = r"(?P<value>[0-3](?:mic?|[a-cA-C])?|[Oo]|[Il][a-c]?)(?=[pc]?M|sn|[^A-Za-z0-9]|$)"
 _PN = re.compile(r"pN\s?" + _N_VALUE)
-_N_AFTER_T = re.compile(r"(?:\s?\(\w{1,3}\))?[\s,;.:/]{0,3}[pP]?N\s?(?:[Xx]|" + _N_VALUE + ")")
+_N_AFTER_T = re.compile(
+    r"(?:\s?\(\w{1,3}\))?[\s,;.:/]{0,3}"
+    r"(?!N[Oo] (?![pc]?M[Xx01Oo]\b)[A-Za-z])"  # The word 'no'.
+    r"[pP]?N\s?(?:[Xx]|" + _N_VALUE + ")"
+)
 _STAGE_WORD = re.compile(r"stag|tnm|ajcc|primary tumou?r|classif", re.IGNORECASE)
 _LONE_N = re.compile(r"(?<![A-Za-z0-9])N(?=[0-3])" + _N_VALUE)
+# The letters of codes in text that was put in lower case: pt2n1mx.
 _LOWER_CASE = re.compile(
     r"\b(y?p?)t(?=is\b|[0-4])|(?:(?<=[0-4])|(?<=[0-4][a-d])|\b)(p?)n(?=[0-3x])|(?<=[0-3x])m(?=[01x])"
 )
