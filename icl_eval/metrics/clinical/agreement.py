@@ -6,25 +6,14 @@ from dataclasses import dataclass
 
 from icl_eval.metrics.clinical.diagnosis import Diagnosis, leading_diagnosis
 from icl_eval.metrics.clinical.finding import Finding
-from icl_eval.metrics.clinical.findings import Findings, extract_findings
+from icl_eval.metrics.clinical.findings import FIELDS, Findings, extract_findings
 from icl_eval.metrics.clinical.lexicon import Concept, load_lexicon
 from icl_eval.metrics.clinical.staging import gleason_total
 from icl_eval.metrics.clinical.words import split_words
 from icl_eval.support.errors import InputError, count
 
 WEIGHTS = {"organ": 0.15, "behaviour": 0.3, "histological_type": 0.3, "details": 0.25}
-DETAILS = (
-    "grade",
-    "gleason",
-    "pt",
-    "pn",
-    "margins",
-    "lymphovascular_invasion",
-    "nodes",
-    "er",
-    "pr",
-    "her2",
-)
+DETAILS = [name for name in FIELDS if name not in (*WEIGHTS, "subtype")]  # Subtype repeats type.
 _NEAR = 0.5  # The credit for a near miss, such as pT2a for pT2b, or rectum for colon.
 _HEDGED = 0.75  # What is left of a diagnosis that only the prediction hedges.
 _WRONG_ORGAN = 0.5  # What is left of a diagnosis that is placed in an unrelated organ.

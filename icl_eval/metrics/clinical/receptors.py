@@ -140,8 +140,11 @@ def _results_after(reading: Reading, place: int) -> Iterator[_Result]:
     for word in range(marker.stop, min(len(words), marker.stop + _REACH_WORDS)):
         stops += words[word] == STOP
         mention = nearby.get(word)
-        if stops > _REACH_STOPS or (mention and _changes_subject(mention, marker, nearby)):
+        if mention and _changes_subject(mention, marker, nearby):
             break
+        # A synoptic block puts other lines between its title and its interpretation.
+        if stops > _REACH_STOPS and words[word - 2 : word] != ["interpretation", ":"]:
+            continue
         if mention and mention.cue == "hybridization":
             hybridization = True
         result = _result_at(words, word, mention, marker)

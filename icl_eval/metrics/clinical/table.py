@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from icl_eval.data.report_files import ID_HEADINGS
+from icl_eval.data.prediction_files import COLUMNS
 from icl_eval.data.reports import read_reports
 from icl_eval.data.tables import Table, read_table
 from icl_eval.metrics.clinical.findings import FIELDS, extract_findings
@@ -16,11 +16,6 @@ from icl_eval.support.progress import track
 if TYPE_CHECKING:
     import pandas as pd
 
-_PREDICTION_COLUMNS = {
-    "id": ID_HEADINGS,
-    "prediction": ("prediction", "generated_reports"),
-    "arm": ("arm",),
-}
 Texts = list[tuple[dict[str, str], str]]  # The cells that name a row, and its text.
 
 
@@ -62,7 +57,7 @@ def _in_memory(source: Mapping[str, str] | Iterable[str]) -> Texts:
 
 def _in_file(path: Path) -> Texts:
     try:
-        table = read_table(path, _PREDICTION_COLUMNS, required=("id", "prediction"))
+        table = read_table(path, COLUMNS, required=("id", "prediction"))
     except (
         InputError
     ):  # No predictions here. If it is no reports file either, that reader says why.

@@ -133,6 +133,8 @@ READINGS = {
         ("The prior biopsy was HER2 positive.", "positive"),
         ("HER2 by immunohistochemistry: negative.", "negative"),
         ("HER2: 0 or 1+ negative; 2+ equivocal; 3+ positive.", ""),
+        ("HER2 RESULTS. Left side. Excision. Block A2. Interpretation: Negative.", "negative"),
+        ("Smith et al, on HER2-positive tumours.", ""),
         ("Triple-negative carcinoma.", "negative"),
         ("HER2: pending. Margins: negative.", ""),
         ("HER2 has been ordered. Nodes are negative.", ""),
