@@ -102,15 +102,18 @@ def compare(
 
 @commands.command()
 def extract(
-    file: Annotated[Path, typer.Argument(help="A table with id and report.")],
+    file: Annotated[Path, typer.Argument(help="A table of reports or of predictions.")],
     out: Annotated[Path, typer.Option(metavar="FILE.csv", help="Where to write the findings.")],
+    spans: Annotated[
+        bool, typer.Option("--spans", help="Add the place and the words of each finding.")
+    ] = False,
 ) -> None:
     """Findings from report text: organ, type, grade, stage, receptors."""
     from icl_eval.metrics import api
     from icl_eval.report.spreadsheet import write_csv
 
     _protect_inputs(out, [file])
-    findings = api.extract(file)
+    findings = api.extract(file, spans=spans)
     write_csv(findings, out)
     log.info("Wrote the findings of %s to %s.", count(len(findings), "report"), out)
 

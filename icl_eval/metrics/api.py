@@ -90,11 +90,13 @@ def compare(
     return compare_sources(os.fspath(a), os.fspath(b), Scorer(**options), _cases(references))
 
 
-def extract(source: StrPath | Sequence[str]) -> "pd.DataFrame":
-    """The findings that each report states, from a reports file or a list of texts."""
+def extract(
+    source: StrPath | Mapping[str, str] | Iterable[str], *, spans: bool = False
+) -> "pd.DataFrame":
+    """The findings that each report states, from a file or texts. `spans` adds their sources."""
     from icl_eval.metrics.clinical import table
 
-    return table.extract(source)
+    return table.extract(source, spans=spans)
 
 
 def _cases(references: StrPath | None) -> Sequence[Case] | None:

@@ -5,11 +5,11 @@ stems, WordNet synonyms. NLTK hands the last stage stems rather than words, and 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from functools import cache, lru_cache
+from collections.abc import Iterable
 
 import numpy as np
 
+from icl_eval.metrics import porter
 from icl_eval.metrics.statistics import Floats, Integers, Statistics, f_measure, mean_of, ratio
 from icl_eval.metrics.tokens import Ragged, TokenPairs, numbering
 from icl_eval.metrics.wordnet.synonyms import synonyms
@@ -20,20 +20,13 @@ UNMATCHED = -1
 
 def meteor(pairs: TokenPairs) -> Statistics:
     lowered, lower_of = _renumber(map(str.lower, pairs.words))
-    stems, stem_of_lowered = _renumber(map(_stemmer(), lowered))
+    stems, stem_of_lowered = _renumber(map(porter.stem, lowered))
     related = Ragged.of([stems[word] for word in synonyms(stem) if word in stems] for stem in stems)
     stem_of = stem_of_lowered[lower_of]
     scores = [
         _score(*batch, _align(*batch, lower_of, stem_of, related)) for batch in pairs.batches()
     ]
     return mean_of(np.concatenate(scores))
-
-
-@cache
-def _stemmer() -> Callable[[str], str]:
-    from nltk.stem.porter import PorterStemmer
-
-    return lru_cache(maxsize=2**18)(PorterStemmer().stem)
 
 
 def _renumber(words: Iterable[str]) -> tuple[dict[str, int], Integers]:

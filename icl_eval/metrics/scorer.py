@@ -98,9 +98,10 @@ class Scorer:
         if "clinical" in self._families:
             from icl_eval.metrics.clinical.agreement import clinical_signature
 
-            parts["clinical"] = clinical_signature()
+            parts["clinical"] = clinical_signature().removeprefix("clinical|")
         parts |= {"seed": str(self.seed), "v": str(SIGNATURE_VERSION)}
-        return "|".join([self.protocol.name, *(f"{name}:{part}" for name, part in parts.items())])
+        fields = (f"{name}:{part.replace('|', ',')}" for name, part in parts.items())
+        return "|".join([self.protocol.name, *fields])
 
     def measure(
         self, predictions: Sequence[str], references: Sequence[str]

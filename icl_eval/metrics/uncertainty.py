@@ -16,7 +16,7 @@ LEVEL = 0.95
 INTERVAL_RESAMPLES = 2_000
 TEST_RESAMPLES = 10_000  # Holm multiplies the smallest p-value, so it has to be finer.
 FEW_PATIENTS = 10  # Below this a bootstrap has too few distinct resamples to find the tails.
-DRAWS_AT_ONCE = 2**17
+DRAWS_AT_ONCE = 2**21  # Many small matrix products stall when other programs hold the cores.
 NO_SPREAD = 1e-12
 
 
@@ -58,6 +58,10 @@ class Bootstrap:
         under, over = np.quantile(t, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=1)
         lows = np.clip(values - errors * np.maximum(over, self._least_t()), 0, values)
         highs = np.clip(values + errors * np.maximum(-under, self._least_t()), values, 1)
+        # Equal scores, such as all zeros, do not prove that no patient would differ: this share
+        # of them could have been missed.
+        unseen = np.where(errors == 0, 1 - ((1 - LEVEL) / 2) ** (1 / self.patients), 0)
+        lows, highs = lows * (1 - unseen), highs + (1 - highs) * unseen
         return list(map(Estimate, values.tolist(), lows.tolist(), highs.tolist()))
 
     def differences(self, pairs: Sequence[tuple[Statistics, Statistics]]) -> list[Difference]:
@@ -67,7 +71,7 @@ class Bootstrap:
             return [Difference(value, None, None, None, None) for value in values.tolist()]
         jackknives = [self._jackknife(second) - self._jackknife(first) for first, second in pairs]
         errors, t = self._resample(jackknives, TEST_RESAMPLES)
-        np.abs(t, out=t)
+        np.abs(t, out=t)  # Separate tails would reject 10% of true nulls on mostly zero scores.
         observed = np.abs(values) / np.maximum(errors, NO_SPREAD)
         p = ((t >= observed[:, None]).sum(axis=1) + 1) / (TEST_RESAMPLES + 1)
         p = np.maximum(p, 0.5 ** (self.patients - 1))  # The chance that all patients agree.

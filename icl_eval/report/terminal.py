@@ -121,7 +121,7 @@ def _audit(scores: Scores) -> list[str]:
     ]
     title = "Audit"
     if "hospital" in titles:
-        title += " (hospital, category: examples that share the query's; copied: 4-grams from them)"
+        title += ": examples from the query's hospital and category, 4-grams copied from them"
     return _section(scores, title, table(Line("arm", titles), lines))
 
 
