@@ -6,7 +6,8 @@ import sys
 
 import typer
 
-from icl_eval.cli import scoring, slides
+from icl_eval.cli import retrieval, run, scoring, slides
+from icl_eval.report.layout import printable
 from icl_eval.support.errors import InputError
 
 BAD_INPUT = 2
@@ -18,15 +19,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # Its tracebacks could print reports and keys.
     rich_markup_mode=None,
 )
-app.add_typer(slides.commands)
-app.add_typer(scoring.commands)
+for module in (run, slides, retrieval, scoring):
+    app.add_typer(module.commands)
 
 
 class _Messages(logging.Handler):
     """Looks up standard error for each message, since a live progress bar redirects it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)
+        print(printable(record.getMessage()), file=sys.stderr)
 
 
 def main() -> None:
@@ -37,5 +38,5 @@ def main() -> None:
     try:
         app(prog_name="icl-eval")
     except (InputError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(BAD_INPUT)

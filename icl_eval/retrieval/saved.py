@@ -20,7 +20,7 @@ from icl_eval.support.files import replacing, write_text
 
 FORMAT_VERSION = 1
 MANIFEST, ARRAYS, FAISS_FILE, VIEWS = "index.json", "vectors.safetensors", "index.faiss", "views"
-CASE_FIELDS = ("id", "report", "patient", "hospital", "category")
+CASE_FIELDS = ("id", "report", "patient", "hospital", "category", "slide_names")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -30,10 +30,10 @@ class SavedIndex:
     index: SlideIndex
     recipe: IndexRecipe
     origin: Origin
-    from_slides: bool  # Whether `recipe.tiles` made the features, or something else did.
     views: Mapping[str, tuple[Path, ...]]  # Under `folder`; empty if there were no slides.
     view_options: Mapping[str, Any]
     failures: Mapping[str, str]  # Pool cases left out, with the reason.
+    notes: tuple[str, ...]
 
     def save(self) -> None:
         import faiss
@@ -48,10 +48,10 @@ class SavedIndex:
             "format_version": FORMAT_VERSION,
             "recipe": self.recipe.model_dump(),
             "origin": dict(self.origin),
-            "from_slides": self.from_slides,
             "view_options": dict(self.view_options),
             "views": {id_: [path.name for path in paths] for id_, paths in self.views.items()},
             "failures": dict(self.failures),
+            "notes": self.notes,
             "pool": [{name: getattr(case, name) for name in CASE_FIELDS} for case in self.pool],
         }
         write_text(self.folder / MANIFEST, json.dumps(manifest, indent=1))
@@ -76,15 +76,18 @@ def open_index(folder: Path) -> SavedIndex:
     units = arrays.pop("units")
     return SavedIndex(
         folder=folder,
-        pool=tuple(Case(**fields) for fields in manifest["pool"]),
+        pool=tuple(
+            Case(**fields | {"slide_names": tuple(fields["slide_names"])})
+            for fields in manifest["pool"]
+        ),
         index=SlideIndex(scaler=Scaler(**arrays), units=units, faiss_index=faiss_index),
         recipe=recipe,
         origin=manifest["origin"],
-        from_slides=manifest["from_slides"],
         views={
             id_: tuple(folder.absolute() / VIEWS / name for name in names)
             for id_, names in manifest["views"].items()
         },
         view_options=manifest["view_options"],
         failures=manifest["failures"],
+        notes=tuple(manifest["notes"]),
     )

@@ -12,7 +12,7 @@ def choose_device(requested: str | None = None) -> str:
     """CUDA, else MPS, else the CPU. Under a launcher, each process takes its own GPU."""
     import torch
 
-    if requested is not None:
+    if requested not in (None, "auto"):
         try:
             torch.empty(1, device=requested)
         except (RuntimeError, AssertionError) as error:
@@ -20,7 +20,7 @@ def choose_device(requested: str | None = None) -> str:
                 f"Device '{requested}' cannot be used ({first_line(error)}). "
                 "Leave --device out to use the best one available."
             ) from error
-        return requested
+        return str(requested)
     if torch.cuda.is_available():
         return f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % torch.cuda.device_count()}"
     return "mps" if torch.backends.mps.is_available() else "cpu"

@@ -1,0 +1,225 @@
+"""Continuous batching: finished prompts leave, waiting ones enter, and prefixes are computed once."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
+from torch.nn.functional import pad
+
+from icl_eval.backbones.engine.attention import IMPLEMENTATION, Copy, KeyValueCache, Span, Step
+from icl_eval.backbones.engine.drafting import Drafter
+from icl_eval.backbones.engine.jobs import Decoded, InputSource, Job, end_tokens
+from icl_eval.backbones.engine.prompt import LAYER_KINDS, Indices, Prompt, capture, language_model
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Capacity:
+    rows: int  # Prompts in flight.
+    prefill_tokens: int  # A step admits prompts until it holds this many new tokens.
+
+
+@dataclass(slots=True, kw_only=True)
+class _Sequence:
+    job: Job
+    prompt: Prompt
+    drafter: Drafter
+    cached: int  # Tokens whose keys and values are in its row.
+    output: list[int] = field(default_factory=list)
+    guess: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Feed:
+    """What one sequence puts into a step: the rest of its prompt, or its last token and a guess."""
+
+    span: Span
+    positions: Indices
+    embeddings: torch.Tensor | None = None
+    tokens: Sequence[int] = ()
+
+
+def decode_continuously(
+    model: Any, source: InputSource, jobs: Sequence[Job], capacity: Capacity
+) -> Decoded:
+    """Out of memory halves the batch, and the prompts that were in flight start again."""
+    waiting = deque(jobs)
+    while waiting:
+        batch = Batch(model, source, waiting, capacity)
+        try:
+            yield from batch.run()
+        except RuntimeError as error:
+            if not should_reduce_batch_size(error):
+                raise
+        else:
+            return
+        waiting.extendleft(reversed([sequence.job for sequence in batch.active.values()]))
+        rows = batch.cache.rows
+        del batch
+        clear_device_cache(garbage_collection=True)
+        if rows == 1:
+            longest = max(waiting, key=lambda job: job.total_tokens)
+            waiting.remove(longest)
+            yield longest, None
+        capacity = Capacity(rows=max(rows // 2, 1), prefill_tokens=capacity.prefill_tokens // 2)
+
+
+class Batch:
+    def __init__(
+        self,
+        model: Any,
+        source: InputSource,
+        waiting: deque[Job],
+        capacity: Capacity,
+        **options: Any,
+    ) -> None:
+        rows = min(capacity.rows, len(waiting))
+        self.cache = KeyValueCache(rows, max(job.total_tokens for job in waiting))
+        self.active: dict[int, _Sequence] = {}
+        self._model, self._source, self._waiting = model, source, waiting
+        self._options, self._prefill_tokens = options, capacity.prefill_tokens
+        self._decoder = language_model(model)
+        self._embed = self._decoder.get_input_embeddings()
+        self._ends = end_tokens(model)
+        self._lengths = np.sort([job.prompt_tokens for job in waiting])
+        # The prompt in each row. A finished one stays, and lends its prefix, until it is replaced.
+        self._signatures = np.zeros((rows, self.cache.length), dtype=np.int64)
+
+    def run(self) -> Decoded:
+        while self._waiting or self.active:
+            with torch.inference_mode():
+                finished = self._step()
+            yield from finished
+
+    def _step(self) -> list[tuple[Job, list[int]]]:
+        copies = self._admit()
+        rows = sorted(self.active)
+        feeds = [self._feed(row) for row in rows]
+        ends = np.cumsum([feed.span.size for feed in feeds])
+        wanted = [max(len(feed.tokens), 1) for feed in feeds]
+        keep = np.concatenate(
+            [np.arange(end - n, end) for end, n in zip(ends, wanted, strict=True)]
+        )
+        logits = self._forward(feeds, copies, keep)
+        best = logits.argmax(dim=-1).tolist()
+        done, at = [], 0
+        for row, feed, n in zip(rows, feeds, wanted, strict=True):
+            self.active[row].cached += feed.span.size - n
+            if self._accept(self.active[row], logits[at : at + n], best[at : at + n]):
+                done.append(row)
+            at += n
+        return [(sequence.job, sequence.output) for sequence in map(self.active.pop, done)]
+
+    def _admit(self) -> list[Copy]:
+        copies: list[Copy] = []
+        new_tokens = 0
+        while self._waiting and new_tokens <= self._prefill_tokens:
+            # A row that lends its prefix in this step cannot be overwritten in it.
+            taken = {*self.active, *(copy.source for copy in copies)}
+            free = [row for row in range(self.cache.rows) if row not in taken]
+            if not free:
+                break
+            job = self._waiting[0]
+            inputs = self._source.inputs([job.request.messages])
+            limit = job.request.max_new_tokens
+            prompt = capture(self._model, inputs, max_new_tokens=limit, **self._options)
+            length = len(prompt.tokens)
+            common = (self._signatures[:, :length] == prompt.signature).cumprod(axis=1).sum(axis=1)
+            donor = int(common.argmax())
+            shared = prompt.shareable(int(common[donor]))
+            # Rows of like length lie together, where attention serves them with little padding.
+            place = np.searchsorted(self._lengths, length) / len(self._lengths) * self.cache.rows
+            row = min(free, key=lambda row: abs(row - place))
+            if shared and row != donor:
+                copies.append(Copy(source=donor, target=row, length=shared))
+            self._signatures[row] = 0
+            self._signatures[row, :length] = prompt.signature
+            drafter = Drafter(prompt.tokens)
+            self.active[row] = _Sequence(job=job, prompt=prompt, drafter=drafter, cached=shared)
+            self._waiting.popleft()
+            new_tokens += length - shared
+        return copies
+
+    def _feed(self, row: int) -> _Feed:
+        sequence = self.active[row]
+        prompt, start = sequence.prompt, sequence.cached
+        if not sequence.output:
+            return _Feed(
+                span=Span(row=row, start=start, reach=prompt.reach[:, start:]),
+                positions=prompt.positions[:, start:],
+                embeddings=prompt.embeddings[start:],
+            )
+        room = sequence.job.request.max_new_tokens - len(sequence.output) - 1
+        # An image's placeholder may lie outside the vocabulary; any wrong guess will do for it.
+        known = self._embed.num_embeddings
+        sequence.guess = [token if token < known else 0 for token in sequence.drafter.guess(room)]
+        places = np.arange(start, start + 1 + len(sequence.guess))
+        return _Feed(
+            span=Span(row=row, start=start, reach=np.tile(places, (len(LAYER_KINDS), 1))),
+            positions=prompt.positions[:, -1:] + places - (len(prompt.tokens) - 1),
+            tokens=[sequence.output[-1], *sequence.guess],
+        )
+
+    def _forward(
+        self, feeds: Sequence[_Feed], copies: Sequence[Copy], keep: Indices
+    ) -> torch.Tensor:
+        device = self._model.device
+        tokens = [token for feed in feeds for token in feed.tokens]
+        looked_up = self._embed(torch.tensor(tokens, dtype=torch.long, device=device))
+        parts = [
+            part if feed.embeddings is None else feed.embeddings
+            for feed, part in zip(
+                feeds, looked_up.split([len(f.tokens) for f in feeds]), strict=True
+            )
+        ]
+        width, widest = looked_up.shape[1], max(part.shape[1] for part in parts)
+        if widest > width:
+            parts = [pad(part, (0, widest - part.shape[1])) for part in parts]
+        first, *later = torch.cat(parts).split(width, dim=1)
+        planes = torch.as_tensor(
+            np.concatenate([f.positions for f in feeds], axis=1), device=device
+        )
+        packed: dict[str, Any] = {
+            "inputs_embeds": first[None],
+            "position_ids": planes if len(planes) == 1 else planes[:, None],
+            "packed_step": Step(self.cache, [feed.span for feed in feeds], copies, device.type),
+            "use_cache": False,
+        }
+        if later:
+            everywhere = torch.ones(1, len(first), dtype=torch.bool, device=device)
+            packed |= {"deepstack_visual_embeds": later, "visual_pos_masks": everywhere}
+
+        # The whole model is called on a dummy token, so that its own head makes the logits.
+        config = self._decoder.config
+        usual, config._attn_implementation = config._attn_implementation, IMPLEMENTATION
+        try:
+            with self._decoder.register_forward_pre_hook(lambda *_: ((), packed), with_kwargs=True):
+                output = self._model(
+                    input_ids=torch.zeros(1, 1, dtype=torch.long, device=device),
+                    logits_to_keep=torch.as_tensor(keep, device=device),
+                    use_cache=False,
+                )
+        finally:
+            config._attn_implementation = usual
+        logits: torch.Tensor = output.logits[0]
+        return logits
+
+    def _accept(self, sequence: _Sequence, logits: torch.Tensor, best: Sequence[int]) -> bool:
+        """Take the model's tokens for as long as the guess held. True if the text is finished."""
+        prompt = sequence.prompt
+        for place, token in enumerate(best):
+            if prompt.adjust_logits:
+                so_far = torch.tensor([prompt.tokens + sequence.output], device=logits.device)
+                scores = logits[place : place + 1].to(torch.float32, copy=True)
+                token = int(prompt.adjust_logits(so_far, scores).argmax())
+            sequence.output.append(token)
+            sequence.drafter.extend([token])
+            sequence.cached += 1
+            if token in self._ends or len(sequence.output) == sequence.job.request.max_new_tokens:
+                return True
+            if sequence.guess[place : place + 1] != [token]:
+                break
+        return False

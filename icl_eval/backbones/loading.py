@@ -1,0 +1,53 @@
+"""Turns whatever was given as `model` into models, importing only what each one needs."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from icl_eval.backbones.custom import Custom, CustomModel, import_attribute
+from icl_eval.backbones.protocol import Model, ModelOptions
+from icl_eval.support.errors import InputError
+from icl_eval.support.files import StrPath
+
+SERVER_PREFIX = "openai:"
+ModelSpec = StrPath | Custom
+ModelSpecs = ModelSpec | Sequence[ModelSpec] | Mapping[str, ModelSpec] | None
+
+
+def open_models(specs: ModelSpecs, options: ModelOptions) -> list[Model]:
+    """One model, several, or a mapping from the names that the table should use."""
+    named: list[tuple[str | None, ModelSpec]]
+    if isinstance(specs, Mapping):
+        named = list(specs.items())
+    elif isinstance(specs, Sequence) and not isinstance(specs, str):
+        named = [(None, spec) for place, spec in enumerate(specs) if spec not in specs[:place]]
+    else:
+        named = [] if specs is None else [(None, specs)]
+    if options.base_url and not any(str(spec).startswith(SERVER_PREFIX) for _, spec in named):
+        raise InputError(f"--base-url is for a server's model. Give --model {SERVER_PREFIX}NAME.")
+    models = [_open(spec, name, options) for name, spec in named]
+    for name, times in Counter(model.name for model in models).items():
+        if times > 1:
+            raise InputError(
+                f"Two models are called '{name}'. Name them: model={{'a': f, 'b': g}}."
+            )
+    return models
+
+
+def _open(spec: ModelSpec, name: str | None, options: ModelOptions) -> Model:
+    model: Model
+    if not isinstance(spec, str | Path):
+        model = CustomModel(spec, name=name)
+    elif (text := str(spec)).startswith(SERVER_PREFIX):
+        from icl_eval.backbones.server.model import ServerModel
+
+        model = ServerModel(text.removeprefix(SERVER_PREFIX), options)
+    elif re.fullmatch(r"[\w.]+:[\w.]+", text) and not Path(text).exists():
+        model = CustomModel(import_attribute(text), name=text)
+    else:
+        from icl_eval.backbones.local.model import LocalModel  # torch takes seconds to import.
+
+        model = LocalModel(text.rstrip("/"), options)
+    model.name = name or model.name
+    return model

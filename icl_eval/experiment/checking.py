@@ -1,0 +1,126 @@
+"""What a dataset holds and lacks, before any time is spent on it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from icl_eval.data.case import Case, Split
+from icl_eval.data.dataset import Dataset
+from icl_eval.data.features.store import describe_origin
+from icl_eval.data.splits import SPLIT_NAMES, patients_across_splits
+from icl_eval.metrics.scorer import Scorer
+from icl_eval.retrieval.vectors import empty_cell_notes, vectors_from_features
+from icl_eval.support.errors import CaseError, count, some
+from icl_eval.support.progress import track
+
+LISTED = 20
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Check:
+    data: Dataset
+    missing: Mapping[str, str]  # Cases that lack a file, with the reason.
+    unreadable: Mapping[str, str]  # Cases whose file cannot be used, with the reason.
+    shared_patients: Mapping[tuple[Split, Split], list[str]]
+    feature_width: int | None
+    cut: int | None
+    past_cut: int
+    notes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return "\n".join([*self._contents(), *self._files(), *self._problems(), *self.notes])
+
+    def _contents(self) -> list[str]:
+        cases = self.data.cases
+        sizes = Counter(case.split for case in cases)
+        splits = ", ".join(f"{name} {sizes[name]:,}" for name in SPLIT_NAMES)
+        lines = [
+            f"Reports: {count(len(cases), 'case')} from {self.data.sources.reports}",
+            f"Patients: {len({case.patient for case in cases}):,}",
+            f"Hospitals: {_known([case.hospital for case in cases])}",
+            f"Categories: {_known([case.category for case in cases])}",
+            f"Splits: {splits}"
+            if self.data.has_splits
+            else "Splits: none, so every case is a query and the pool is everyone else",
+        ]
+        if self.cut is not None:
+            lines.append(f"Past the protocol's cut of {self.cut}: {count(self.past_cut, 'report')}")
+        return lines
+
+    def _files(self) -> list[str]:
+        lines = []
+        for kind in ("slides", "features"):
+            if getattr(self.data.sources, kind):
+                matched = [files for case in self.data.cases if (files := getattr(case, kind))]
+                total = len({file for files in matched for file in files})
+                lines.append(f"{kind.title()}: {total:,} matched to {count(len(matched), 'case')}")
+        if self.data.store is not None and self.feature_width:
+            origin = describe_origin(self.data.store.origin)
+            lines.append(f"Feature width: {self.feature_width}, from {origin}")
+        if lines:
+            lines.append(f"Cases with no file: {_listed(list(self.missing))}")
+            lines.append(f"Files with no case: {_listed(list(self.data.unmatched_files))}")
+        return lines
+
+    def _problems(self) -> list[str]:
+        lines = [f"Unusable: {id_}: {reason}" for id_, reason in self.unreadable.items()]
+        for (first, second), patients in self.shared_patients.items():
+            lines.append(f"Patients in both {first} and {second}: {_listed(patients)}")
+        if self.shared_patients:
+            lines.append("A query never gets its own patient as an example, bar --exclude self.")
+        elif self.data.has_splits:
+            lines.append("Patients in more than one split: none")
+        return lines
+
+
+def check(
+    data: Dataset,
+    *,
+    protocol: str = "first100",
+    length: int | None = None,
+    mpp: float | None = None,
+) -> Check:
+    """Open every matched slide and read every matched feature file. No model is loaded."""
+    scorer = Scorer(protocol=protocol, length=length, metrics=["bleu"])
+    unreadable = {}
+    width, notes = None, list(data.notes)
+    if data.store is not None:
+        found = vectors_from_features([c for c in data.cases if c.features], data.store, "mean")
+        unreadable |= found.failures
+        width = next(map(len, found.vectors.values()), None)
+        notes += empty_cell_notes(found.vectors)
+    for case in track([case for case in data.cases if case.slides], "Opening slides"):
+        if problem := _slide_problem(case, mpp):
+            unreadable[case.id] = problem
+    return Check(
+        data=data,
+        missing={case.id: reason for case in data.cases if (reason := data.missing_file(case))},
+        unreadable=unreadable,
+        shared_patients=patients_across_splits(data.cases),
+        feature_width=width,
+        cut=scorer.words,
+        past_cut=sum(scorer.is_cut(case.report) for case in data.cases),
+        notes=tuple(notes),
+    )
+
+
+def _slide_problem(case: Case, mpp: float | None) -> str | None:
+    from icl_eval.slides.reader import open_slide
+
+    try:
+        for path in case.slides:
+            open_slide(path, mpp=mpp)
+    except CaseError as error:
+        return str(error)
+    return None
+
+
+def _known(values: list[str | None]) -> str:
+    unknown = values.count(None)
+    if unknown == len(values):
+        return "unknown"
+    return f"{len(set(values) - {None}):,}" + (f" (unknown for {unknown:,})" if unknown else "")
+
+
+def _listed(names: list[str]) -> str:
+    return f"{len(names):,} ({some(names, LISTED)})" if names else "none"

@@ -1,0 +1,141 @@
+"""The queries and pool cases that are usable, with their vectors and views."""
+
+import shutil
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from icl_eval.data.case import Case
+from icl_eval.data.dataset import Dataset
+from icl_eval.data.features.store import Origin
+from icl_eval.experiment.settings import IndexSettings
+from icl_eval.retrieval.vectors import (
+    Vector,
+    empty_cell_notes,
+    vectors_from_features,
+    vectors_from_slides,
+)
+from icl_eval.support.errors import CaseError, InputError, count, some
+from icl_eval.support.files import replacing
+from icl_eval.support.processes import processes
+from icl_eval.support.progress import progress
+
+VIEW_THREADS = 4
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cohort:
+    queries: tuple[Case, ...]
+    pool: tuple[Case, ...]
+    failures: Mapping[str, str] = field(default_factory=dict)  # Case id to reason.
+    notes: tuple[str, ...] = ()
+    vectors: Mapping[str, Vector] = field(default_factory=dict)
+    origin: Origin = field(default_factory=dict)
+    views: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, data: Dataset, queries: Sequence[Case]) -> Self:
+        """A query with no file fails; a pool case with none is left out and counted."""
+        data.require_files()
+        pool = data.split("train")
+        absent = [case.id for case in pool if data.missing_file(case)]
+        note = (
+            f"Left out of the pool, having no file: {count(len(absent), 'case')} ({some(absent)})."
+        )
+        cohort = cls(
+            queries=tuple(queries),
+            pool=tuple(case for case in pool if not data.missing_file(case)),
+            notes=(*data.notes, note) if absent else data.notes,
+        )
+        if not cohort.pool:
+            raise InputError(f"No pool case has its files. {data.missing_file(pool[0])}")
+        return cohort.without({c.id: reason for c in queries if (reason := data.missing_file(c))})
+
+    def without(self, failures: Mapping[str, str]) -> Self:
+        queries, pool = (
+            tuple(case for case in cases if case.id not in failures)
+            for cases in (self.queries, self.pool)
+        )
+        for role, before, after in (
+            ("query", self.queries, queries),
+            ("pool case", self.pool, pool),
+        ):
+            if before and not after:
+                raise InputError(f"Every {role} failed. The first: {failures[before[0].id]}")
+        return replace(self, queries=queries, pool=pool, failures={**self.failures, **failures})
+
+    def with_vectors(self, data: Dataset, settings: IndexSettings) -> Self:
+        cases = _distinct([*self.pool, *self.queries])
+        recipe = settings.recipe()
+        if data.store is not None:
+            found = vectors_from_features(cases, data.store, recipe.pooling)
+            found = replace(found, origin=stated_origin(found.origin, settings.encoder))
+        else:
+            from icl_eval.slides.embedding import SlideEmbedder
+
+            embedder = SlideEmbedder(
+                recipe.tiles, mpp=settings.mpp, dtype=settings.dtype, device=settings.device
+            )
+            found = vectors_from_slides(cases, embedder, recipe.pooling)
+        notes = (*self.notes, *empty_cell_notes(found.vectors))
+        cohort = replace(self, vectors=found.vectors, origin=found.origin, notes=notes)
+        return cohort.without(found.failures)
+
+    def with_views(
+        self, cases: Iterable[Case], *, into: Path | None, mpp: float | None, **options: Any
+    ) -> Self:
+        """Views of these cases, copied `into` a folder so that it stands without the cache."""
+        from icl_eval.slides.views import make_views
+
+        def draw(case: Case) -> tuple[Path, ...] | str:
+            try:
+                views = make_views(case.slides, mpp=mpp, **options)
+            except CaseError as error:
+                return str(error)
+            return tuple(_copy(view, into) for view in views) if into else views
+
+        mine = processes().share([case for case in _distinct(cases) if case.id not in self.views])
+        drawn = []
+        with (
+            progress("Cutting views", len(mine)) as advance,
+            ThreadPoolExecutor(VIEW_THREADS) as pool,
+        ):
+            for case, result in zip(mine, pool.map(draw, mine), strict=True):
+                drawn.append((case.id, result))
+                advance(1)
+        drawn = processes().gather(drawn)
+        views = {id_: result for id_, result in drawn if not isinstance(result, str)}
+        failures = {id_: result for id_, result in drawn if isinstance(result, str)}
+        return replace(self, views={**self.views, **views}).without(failures)
+
+    def matrix(self, cases: Collection[Case]) -> NDArray[np.float64]:
+        return np.array([self.vectors[case.id] for case in cases])
+
+
+def stated_origin(origin: Origin, encoder: str | None) -> Origin:
+    """With ready-made features, --encoder says what made them, where their files do not."""
+    if encoder is None:
+        return origin
+    if origin.get("encoder", encoder) != encoder:
+        raise InputError(
+            f"--encoder is {encoder}, but the features are from {origin['encoder']}. "
+            "To compute features from slides with another encoder, leave --features out."
+        )
+    return {**origin, "encoder": encoder}
+
+
+def _distinct(cases: Iterable[Case]) -> list[Case]:
+    return list({case.id: case for case in cases}.values())
+
+
+def _copy(view: Path, folder: Path) -> Path:
+    target = folder.absolute() / view.name
+    if not target.exists() or target.stat().st_size != view.stat().st_size:
+        with replacing(target) as scratch:
+            shutil.copyfile(view, scratch)
+    return target

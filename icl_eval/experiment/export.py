@@ -1,0 +1,36 @@
+"""The exact messages behind a run's model arms."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from icl_eval.experiment.answers import AnswerLog
+from icl_eval.experiment.folder import RunFolder
+from icl_eval.prompting.messages import with_images_in
+from icl_eval.support.errors import InputError
+from icl_eval.support.files import StrPath
+from icl_eval.support.lines import read_lines, write_lines
+
+
+def export_prompts(run: StrPath, *, out: StrPath | None = None) -> list[dict[str, Any]]:
+    """`arm`, `id` and `messages` for each model prediction; also written to `out`, if given."""
+    folder = RunFolder(run)
+    if not folder.config.is_file():
+        raise InputError(f"{run} is not a run folder: it has no config.yaml.")
+    folder.read_config()
+    prompts = list(_prompts(folder))
+    if not prompts:
+        raise InputError(f"{run} has no finished model arm, so no prompts. Run it with --model.")
+    if out is not None:
+        if Path(out).resolve() in (folder.predictions.resolve(), folder.failures.resolve()):
+            raise InputError(f"{out} is one of the run's own files. Give another --out.")
+        write_lines(Path(out), prompts)
+    return prompts
+
+
+def _prompts(folder: RunFolder) -> Iterator[dict[str, Any]]:
+    messages = AnswerLog(folder.answers).messages()
+    for row in read_lines(folder.predictions):
+        if row["answer"] in messages:
+            shown = with_images_in(messages[row["answer"]], folder.views)
+            yield {"arm": row["arm"], "id": row["id"], "messages": shown}

@@ -1,0 +1,103 @@
+"""The files of a run folder."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import fields
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from icl_eval.data.prediction import Prediction
+from icl_eval.experiment.rows import FailedCase
+from icl_eval.metrics.scores import Scores
+from icl_eval.report.spreadsheet import write_csv
+from icl_eval.support.documents import read_yaml, require_version
+from icl_eval.support.errors import InputError
+from icl_eval.support.files import StrPath, write_text
+from icl_eval.support.lines import append_line, write_lines
+from icl_eval.support.processes import processes
+
+FORMAT_VERSION = 1
+
+
+class RunFolder:
+    def __init__(self, path: StrPath) -> None:
+        self.path = Path(path)
+        self.config = self.path / "config.yaml"
+        self.predictions = self.path / "predictions.jsonl"
+        self.failures = self.path / "failures.jsonl"
+        self.scores = self.path / "scores.json"
+        self.spreadsheet = self.path / "scores.csv"
+        self.answers = self.path / "answers"
+        self.views = self.path.absolute() / "views"
+
+    def read_config(self) -> dict[str, Any]:
+        """The saved config; empty if no run has started here."""
+        if not self.config.exists():
+            for path in (self.predictions, self.scores, self.spreadsheet):
+                if path.exists():
+                    raise InputError(f"{path} exists, with no config.yaml. Give another --out.")
+            return {}
+        config = read_yaml(self.config)
+        require_version(config, FORMAT_VERSION, self.config)
+        return config
+
+    def write_config(self, config: Mapping[str, Any]) -> None:
+        plain = json.loads(json.dumps({"format_version": FORMAT_VERSION, **config}, default=str))
+        write_text(self.config, yaml.safe_dump(plain, sort_keys=False, allow_unicode=True))
+
+    def write_rows(self, predictions: Iterable[Prediction], failures: Iterable[FailedCase]) -> None:
+        # Scores go first: they must never lie beside predictions that they were not made from.
+        for derived in (self.scores, self.spreadsheet):
+            derived.unlink(missing_ok=True)
+        write_lines(self.predictions, map(_record, predictions))
+        write_lines(self.failures, map(_record, failures))
+
+    def append(self, row: Prediction | FailedCase) -> None:
+        append_line(
+            self.predictions if isinstance(row, Prediction) else self.failures, _record(row)
+        )
+
+    def write_scores(self, scores: Scores) -> None:
+        write_csv(scores.table(), self.spreadsheet)
+        write_text(self.scores, json.dumps(scores.to_dict(), indent=1, allow_nan=False) + "\n")
+
+
+@contextmanager
+def claim(out: StrPath | None) -> Iterator[RunFolder]:
+    """Hold the folder against other runs. With no `out`, a temporary one stands in."""
+    if out is None:
+        if processes().count > 1:
+            raise InputError("Several processes need an `out` folder that all of them can reach.")
+        with TemporaryDirectory(prefix="icl-eval-") as temporary:
+            yield RunFolder(temporary)
+        return
+    path = Path(out)
+    if path.is_file():
+        raise InputError(f"{path} is a file. Give --out a folder.")
+    lock = FileLock(path / ".lock", blocking=False)
+    busy = False
+    if processes().is_main:
+        path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            busy = True
+    if any(processes().gather([busy])):
+        raise InputError(f"Another run is using {path}. Wait for it, or give another --out.")
+    try:
+        yield RunFolder(path)
+    finally:
+        if lock.is_locked and not RunFolder(path).config.exists():
+            with suppress(OSError):  # A run refused at the start leaves nothing behind.
+                (path / ".lock").unlink()
+                path.rmdir()
+        lock.release()
+
+
+def _record(row: Prediction | FailedCase) -> dict[str, Any]:
+    return {field.name: getattr(row, field.name) for field in fields(row)}

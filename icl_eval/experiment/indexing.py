@@ -1,0 +1,56 @@
+"""The stages of a run that are worth keeping on their own: patch features, and a saved index."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from icl_eval.data.case import Case
+from icl_eval.data.dataset import Dataset
+from icl_eval.experiment.cohort import Cohort
+from icl_eval.experiment.settings import IndexSettings
+from icl_eval.retrieval.index import SlideIndex
+from icl_eval.retrieval.saved import VIEWS, SavedIndex
+from icl_eval.support.documents import validated
+from icl_eval.support.files import StrPath
+from icl_eval.support.processes import processes
+
+if TYPE_CHECKING:
+    from icl_eval.slides.embedding import EmbedResult
+
+
+def embed(slides: StrPath, *, out: StrPath, **settings: Any) -> "EmbedResult":
+    """Write patch features, one .h5 file a slide. See `IndexSettings`."""
+    from icl_eval.slides import embedding
+
+    checked = validated(IndexSettings, settings, "Settings")
+    hardware = checked.model_dump(include={"mpp", "dtype", "device"})
+    return embedding.embed(slides, out=out, recipe=checked.recipe().tiles, **hardware)
+
+
+def build_index(data: Dataset, *, out: StrPath, **settings: Any) -> SavedIndex:
+    """Index the train split, or every case if there are no splits. See `IndexSettings`."""
+    checked = validated(IndexSettings, settings, "Settings")
+    folder, recipe, options = Path(out), checked.recipe(), checked.view_options()
+    cohort = Cohort.of(data, queries=()).with_vectors(data, checked)
+    if data.sources.slides:
+        cohort = cohort.with_views(cohort.pool, into=folder / VIEWS, mpp=checked.mpp, **options)
+    saved = SavedIndex(
+        folder=folder,
+        pool=tuple(replace(case, slide_names=_file_names(case, data)) for case in cohort.pool),
+        index=SlideIndex.build(cohort.matrix(cohort.pool), recipe),
+        recipe=recipe,
+        origin=cohort.origin,
+        views=cohort.views,
+        view_options=options,
+        failures=cohort.failures,
+        notes=cohort.notes,
+    )
+    if processes().is_main:
+        saved.save()
+    return saved
+
+
+def _file_names(case: Case, data: Dataset) -> tuple[str, ...]:
+    """Lets `generate` recognise a slide that is already in the pool."""
+    of_features = [data.store.names[key] for key in case.features] if data.store else []
+    return tuple(dict.fromkeys([*(slide.stem for slide in case.slides), *of_features]))

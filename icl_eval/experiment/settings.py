@@ -1,0 +1,125 @@
+"""Every setting of a run besides its data and its models."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
+
+from icl_eval.backbones.protocol import ModelOptions
+from icl_eval.data.prediction import Exclusion
+from icl_eval.metrics.scorer import Scorer
+from icl_eval.retrieval.recipe import IndexRecipe, load_recipe
+from icl_eval.retrieval.selection import Selector
+from icl_eval.support.hardware import Precision
+
+DEFAULT_K = (0, 1, 3, 5)
+UNCUT_WORDS = 500  # Stands in for the cut under protocols that have none.
+# About 95% of OCR reports fit their first 100 words in 400 tokens of SmolVLM's tokenizer.
+TOKENS_A_WORD = 4
+
+T = TypeVar("T")
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | Path) else list(value)
+
+
+def _split_commas(value: Any) -> Any:
+    parts = (item.split(",") if isinstance(item, str) else [item] for item in _as_list(value))
+    return [part.strip() if isinstance(part, str) else part for each in parts for part in each]
+
+
+def _distinct(values: tuple[T, ...]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(values))
+
+
+Text = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
+Several = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
+Commas = Annotated[
+    tuple[T, ...], BeforeValidator(_split_commas), AfterValidator(_distinct), Field(min_length=1)
+]
+
+
+class IndexSettings(BaseModel):
+    """How slides become vectors and views."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    index: Text = "default"
+    encoder: Text | None = None
+    mpp: PositiveFloat | None = None
+    view: Literal["mosaic", "thumbnail", "tiles"] = "mosaic"
+    view_size: Annotated[int, Field(ge=32, le=4096)] = 512
+    view_count: Annotated[int, Field(ge=1, le=64)] = 4
+    dtype: Precision | None = None
+    device: str | None = None
+
+    def recipe(self) -> IndexRecipe:
+        return load_recipe(self.index, encoder=self.encoder)
+
+    def view_options(self) -> dict[str, Any]:
+        return {"kind": self.view, "size": self.view_size, "count": self.view_count}
+
+
+class Settings(IndexSettings):
+    # The grid.
+    k: Commas[NonNegativeInt] | None = None
+    select: Commas[Selector] = ("nearest",)
+    prompt: Annotated[Several[Text], Field(min_length=1)] = ("default",)
+    predictions: Several[Path] = ()
+
+    # The cases.
+    queries: Literal["test", "val"] = "test"
+    exclude: Exclusion = "patient"
+    limit: PositiveInt | None = None
+    seed: NonNegativeInt = 0
+
+    # Generation. The two lengths default to what the protocol's cut needs.
+    example_words: PositiveInt | None = None
+    max_new_tokens: PositiveInt | None = None
+    trust_remote_code: bool = False
+    base_url: str | None = None
+    concurrency: PositiveInt = 8
+    timeout: PositiveFloat = 600
+    text_only: bool = False
+
+    # Scoring.
+    protocol: str = "first100"
+    metrics: Commas[str] | None = None
+    length: Commas[PositiveInt] | None = None
+    vocabulary: Path | None = None
+    ner: Text | None = None
+
+    def scorer(self) -> Scorer:
+        return Scorer(
+            protocol=self.protocol,
+            metrics=self.metrics,
+            length=self.length,
+            vocabulary=self.vocabulary,
+            ner=self.ner,
+            seed=self.seed,
+        )
+
+    def model_options(self) -> ModelOptions:
+        return ModelOptions(
+            **{part.name: getattr(self, part.name) for part in fields(ModelOptions)}
+        )
+
+    def with_defaults(self, **values: Any) -> Self:
+        """A copy in which these values fill the settings that are still None."""
+        unset = {name: value for name, value in values.items() if getattr(self, name) is None}
+        return self.model_copy(update=unset)
+
+    def with_lengths_for(self, cut: int | None) -> Self:
+        words = cut or UNCUT_WORDS
+        return self.with_defaults(example_words=words, max_new_tokens=TOKENS_A_WORD * words)

@@ -1,0 +1,199 @@
+"""A report for one new slide, from a saved index."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from icl_eval.backbones.loading import ModelSpec, open_models
+from icl_eval.backbones.protocol import Failure
+from icl_eval.data.case import Case
+from icl_eval.data.dataset import open_features
+from icl_eval.data.features.formats import is_feature_file
+from icl_eval.data.features.store import Origin, describe_origin, origins_conflict
+from icl_eval.data.patients import known_patient
+from icl_eval.data.prediction import VisualMode
+from icl_eval.data.slide_files import SlideFile, find_slides
+from icl_eval.experiment.answers import AnswerLog
+from icl_eval.experiment.arms import grid
+from icl_eval.experiment.cohort import stated_origin
+from icl_eval.experiment.folder import claim
+from icl_eval.experiment.settings import Settings
+from icl_eval.experiment.sweep import Sweep, Task
+from icl_eval.prompting.template import Template
+from icl_eval.retrieval.saved import SavedIndex, open_index
+from icl_eval.retrieval.selection import Examples, Retriever
+from icl_eval.retrieval.vectors import Vector, pool_patches, vectors_from_slides
+from icl_eval.support.documents import validated
+from icl_eval.support.errors import CaseError, InputError, some
+from icl_eval.support.files import StrPath
+
+DEFAULT_K = 3
+SAME_SLIDE = 0.9999  # A cosine that only a copy of the slide reaches.
+SETTINGS = {
+    *("select", "prompt", "seed", "encoder", "mpp", "example_words", "max_new_tokens", "dtype"),
+    *("device", "trust_remote_code", "base_url", "timeout", "text_only"),
+}
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GeneratedReport:
+    text: str
+    examples: Examples
+    visual_mode: VisualMode
+    finish: str
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "report": self.text,
+            "examples": [
+                {"id": case.id, "similarity": similarity, "report": case.report}
+                for case, similarity in self.examples
+            ],
+            "visual_mode": self.visual_mode,
+            "finish": self.finish,
+        }
+
+
+def generate(
+    slide: StrPath,
+    *,
+    index: StrPath | SavedIndex,
+    model: ModelSpec,
+    k: int | None = None,
+    patient: str | None = None,
+    features: StrPath | None = None,
+    **settings: Any,
+) -> GeneratedReport:
+    """`slide` is a slide or a feature file. With `features` too, they drive retrieval."""
+    if unknown := settings.keys() - SETTINGS:
+        raise InputError(f"Not a setting of generate: {some(unknown)}. Known: {sorted(SETTINGS)}.")
+    checked = validated(Settings, {**settings, "k": k}, "Settings")
+    checked = checked.with_lengths_for(checked.scorer().words)
+    saved = index if isinstance(index, SavedIndex) else open_index(Path(index))
+    path = Path(slide)
+    file = None if is_feature_file(path) else _one_slide(path)
+    query = Case(
+        id=file.name if file else path.stem,
+        report="",
+        patient=known_patient(patient or "", path.name) or str(path.absolute()),
+        slides=(file.path,) if file else (),
+    )
+    template = Template(checked.prompt[0])
+    (backbone,) = open_models(model, checked.model_options())
+    vector = _vector(query, features or (None if file else path), saved, checked)
+    retriever = _retriever(query, vector, saved, checked.seed)
+    k = min(DEFAULT_K, int(retriever.exclusions.available()[0])) if k is None else k
+    retriever.exclusions.require(k)
+    (examples,) = retriever.select(checked.select[0], k)
+
+    views: dict[str, tuple[Path, ...]] = {}
+    if file and backbone.sees_images and saved.views:
+        from icl_eval.slides.views import make_views
+
+        views = {**saved.views, "": make_views(query.slides, mpp=checked.mpp, **saved.view_options)}
+    template.check(k=k, pixels=bool(views))
+    (arm,) = grid([backbone.name], [k], checked.select[:1], [template.name])
+    with claim(None) as scratch:
+        sweep = Sweep(
+            fingerprint="",
+            reusable=False,
+            templates={template.name: template},
+            views=views,
+            settings=checked,
+            answers=AnswerLog(scratch.answers),
+        )
+        # The empty id keeps the query's view apart from that of a pool case with its name.
+        task = Task(arm=arm, query=replace(query, id=""), examples=examples)
+        ((task, answer),) = sweep.run(backbone, [task])
+    if isinstance(answer, Failure):
+        raise CaseError(f"No report for {slide}: {answer.reason}")
+    if len(task.examples) < k:
+        log.warning("Only %d of %d examples fit the model's context.", len(task.examples), k)
+    return GeneratedReport(
+        text=answer.text,
+        examples=task.examples,
+        visual_mode="pixels" if views else "none",
+        finish=answer.finish,
+    )
+
+
+def _one_slide(path: Path) -> SlideFile:
+    found = find_slides(path)
+    if len(found) != 1:
+        raise InputError(f"{path} holds {len(found)} slides. Give one slide or feature file.")
+    return found[0]
+
+
+def _vector(query: Case, features: StrPath | None, saved: SavedIndex, settings: Settings) -> Vector:
+    source = features or query.slides[0]
+    if features is not None:
+        store = open_features(features)
+        if len(store.names) != 1:
+            raise InputError(f"{features} holds {len(store.names)} slides' features. Give one.")
+        _require_same_encoder(stated_origin(store.origin, settings.encoder), saved, source)
+        vector = pool_patches(list(store.names), store, saved.recipe.pooling)
+    elif "revision" not in saved.origin:
+        raise InputError(
+            f"The index in {saved.folder} holds features from {describe_origin(saved.origin)}, "
+            f"made by another program. Extract {source}'s the same way, and give --features FILE."
+        )
+    else:
+        from icl_eval.slides.embedding import SlideEmbedder
+
+        tiling = {name: saved.origin[name] for name in ("encoder", "tile_size", "mpp")}
+        tiles = saved.recipe.tiles.model_copy(update=tiling)
+        embedder = SlideEmbedder(
+            tiles, mpp=settings.mpp, dtype=settings.dtype, device=settings.device
+        )
+        _require_same_encoder(stated_origin(embedder.identity, settings.encoder), saved, source)
+        found = vectors_from_slides([query], embedder, saved.recipe.pooling)
+        if found.failures:
+            raise CaseError(found.failures[query.id])
+        vector = found.vectors[query.id]
+    if len(vector) != (width := saved.index.units.shape[1]):
+        raise InputError(
+            f"{source} has features of width {len(vector)}, and the index in {saved.folder} has "
+            f"{width}. Use the index's encoder, {describe_origin(saved.origin)}."
+        )
+    return vector
+
+
+def _require_same_encoder(origin: Origin, saved: SavedIndex, source: StrPath) -> None:
+    ours, theirs = saved.origin.get("encoder"), origin.get("encoder")
+    if not origins_conflict(origin, saved.origin) and (ours is None) == (theirs is None):
+        return
+    fix = "Extract its features with the index's encoder."
+    if theirs is None:
+        fix = f"If it is the same one, say so with --encoder {ours}."
+    elif ours is None:
+        fix = f"If it is the same one, build the index with --encoder {theirs}."
+    raise InputError(
+        f"{source} has features from {describe_origin(origin)}, and the index in {saved.folder} "
+        f"from {describe_origin(saved.origin)}. {fix}"
+    )
+
+
+def _retriever(query: Case, vector: Vector, saved: SavedIndex, seed: int) -> Retriever:
+    """Bars the stated patient, and the patient of a pool slide that is this one."""
+    cosines = saved.index.units @ saved.index.scaler.to_unit(vector[np.newaxis])[0]
+    own = {query.patient.casefold(), known_patient("", query.id).casefold()} | {
+        case.patient.casefold()
+        for case, cosine in zip(saved.pool, cosines, strict=True)
+        if query.id in (case.id, *case.slide_names) or cosine > SAME_SLIDE
+    }
+    pool = [
+        replace(case, patient=query.patient) if case.patient.casefold() in own else case
+        for case in saved.pool
+    ]
+    return Retriever(
+        pool=pool,
+        index=saved.index,
+        queries=[query],
+        query_vectors=vector[np.newaxis],
+        exclude="patient",
+        seed=seed,
+    )
