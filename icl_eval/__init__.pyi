@@ -21,3 +21,4 @@ from .metrics.api import extract as extract
 from .metrics.api import score as score
 from .metrics.api import score_file as score_file
 from .support.errors import InputError as InputError
+from .training.api import train as train

@@ -1,5 +1,6 @@
 """Turns whatever was given as `model` into models, importing only what each one needs."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from icl_eval.backbones.custom import Custom, CustomModel, import_attribute
 from icl_eval.backbones.protocol import Model, ModelOptions
+from icl_eval.models.checkpoint import Checkpoint, is_checkpoint
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import StrPath
 
@@ -37,12 +39,14 @@ def open_models(specs: ModelSpecs, options: ModelOptions) -> list[Model]:
 
 def _open(spec: ModelSpec, name: str | None, options: ModelOptions) -> Model:
     model: Model
-    if not isinstance(spec, str | Path):
+    if not isinstance(spec, str | os.PathLike):
         model = CustomModel(spec, name=name)
-    elif (text := str(spec)).startswith(SERVER_PREFIX):
+    elif (text := os.fspath(spec)).startswith(SERVER_PREFIX):
         from icl_eval.backbones.server.model import ServerModel
 
         model = ServerModel(text.removeprefix(SERVER_PREFIX), options)
+    elif is_checkpoint(Path(text)):
+        model = _trained(text.rstrip("/"), options)
     elif re.fullmatch(r"[\w.]+:[\w.]+", text) and not Path(text).exists():
         model = CustomModel(import_attribute(text), name=text)
     else:
@@ -51,3 +55,14 @@ def _open(spec: ModelSpec, name: str | None, options: ModelOptions) -> Model:
         model = LocalModel(text.rstrip("/"), options)
     model.name = name or model.name
     return model
+
+
+def _trained(name: str, options: ModelOptions) -> Model:
+    checkpoint = Checkpoint.open(Path(name))
+    if checkpoint.manifest.kind == "pathgenic":
+        from icl_eval.backbones.trained.pathgenic import PathGenIC
+
+        return PathGenIC(name, checkpoint, options)
+    from icl_eval.backbones.trained.networks import open_network
+
+    return open_network(name, checkpoint, options)

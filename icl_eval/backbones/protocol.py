@@ -1,9 +1,11 @@
 """What the runner asks of anything that writes reports."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from icl_eval.data.features.bags import Bags
+from icl_eval.models.checkpoint import Checkpoint
 from icl_eval.prompting.messages import Messages
 from icl_eval.support.hardware import Precision
 
@@ -15,6 +17,7 @@ class Request:
     max_new_tokens: int
     # Requests of one group arrive together, shortest first, and their prompts share prefixes.
     group: str = ""
+    bags: Bags | None = field(default=None, repr=False)  # In visual mode `tokens`.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -50,6 +53,8 @@ class Model:
     # Model, revision and decoding settings; never timeouts or keys. None: never reuse answers.
     fingerprint: str | None = None
     sees_images: bool = True
+    checkpoint: Checkpoint | None = None  # Set for models from `train`, which read features.
+    takes_examples: bool = True  # If not, its one arm is k = 0.
 
     @property
     def details(self) -> Mapping[str, Any]:

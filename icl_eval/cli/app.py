@@ -6,11 +6,11 @@ import sys
 
 import typer
 
-from icl_eval.cli import retrieval, run, scoring, slides
+from icl_eval.cli import retrieval, run, scoring, slides, train
 from icl_eval.report.layout import printable
 from icl_eval.support.errors import InputError
 
-BAD_INPUT = 2
+BAD_INPUT, INTERRUPTED = 2, 130
 
 app = typer.Typer(
     help="Evaluate pathology report generation with retrieved in-context examples.",
@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # Its tracebacks could print reports and keys.
     rich_markup_mode=None,
 )
-for module in (run, slides, retrieval, scoring):
+for module in (run, slides, retrieval, scoring, train):
     app.add_typer(module.commands)
 
 
@@ -40,3 +40,7 @@ def main() -> None:
     except (InputError, OSError) as error:
         print(printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(BAD_INPUT)
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:  # How typer reports Ctrl-C.
+            print("Interrupted. Finished work is saved: run it again to resume.", file=sys.stderr)
+        raise

@@ -31,6 +31,9 @@ Features = Annotated[
 Splits = Annotated[
     str | None, option("FILE|70,10,20", "A splits file, or shares drawn by patient.")
 ]
+Labels = Annotated[
+    Path | None, option("FILE", "A table with id and the --label column, if the reports lack it.")
+]
 Seed = Annotated[int | None, option("N", "Seed of every random choice. Default: 0.")]
 
 Index = Annotated[

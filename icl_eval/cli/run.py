@@ -1,9 +1,6 @@
 """Commands around a run: demo, run, check and prompts."""
 
 import logging
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -19,7 +16,7 @@ from icl_eval.support.processes import processes
 if TYPE_CHECKING:
     from icl_eval.experiment.result import Result
 
-SOME_FAILED, INTERRUPTED = 1, 130
+SOME_FAILED = 1
 commands = typer.Typer()
 log = logging.getLogger(__name__)
 
@@ -35,9 +32,8 @@ def demo(
     from icl_eval.experiment.runner import evaluate
 
     log.info("Drawing synthetic slides and reports in %s.", out / "data")
-    with _resumable():
-        data = demo_dataset(out / "data")
-        result = evaluate(data, model=DEMO_MODEL, k=[0, 1, 3], max_new_tokens=128, out=out)
+    data = demo_dataset(out / "data")
+    result = evaluate(data, model=DEMO_MODEL, k=[0, 1, 3], max_new_tokens=128, out=out)
     print("The slides and reports are synthetic: these scores say nothing about real tissue.\n")
     _finish(result)
 
@@ -108,9 +104,7 @@ def run(
         return
     if experiment.out is None:
         raise InputError("Give --out, a folder for the results.")
-    with _resumable():
-        result = evaluate(experiment.dataset(), **experiment.arguments())
-    _finish(result)
+    _finish(evaluate(experiment.dataset(), **experiment.arguments()))
 
 
 @commands.command()
@@ -141,17 +135,6 @@ def prompts(
     from icl_eval.experiment.export import export_prompts
 
     _print(f"Wrote {count(len(export_prompts(run, out=out)), 'prompt')} to {out}.")
-
-
-@contextmanager
-def _resumable() -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt:
-        print(
-            "Interrupted. Finished work is saved: run the same command to resume.", file=sys.stderr
-        )
-        raise typer.Exit(INTERRUPTED) from None
 
 
 def _finish(result: "Result") -> None:

@@ -49,7 +49,8 @@ class Dataset:
         if not cases:
             present = sorted({case.split for case in self.cases if case.split})
             raise InputError(
-                f"{self.sources.reports} has no '{name}' cases (splits: {some(present) or 'none'}). "
+                f"{self.sources.reports} has no '{name}' cases "
+                f"(splits: {some(present) or 'none'}). "
                 "Examples come from train, and queries from test or, with --queries val, from val; "
                 "--splits 70,10,20 draws all three."
             )

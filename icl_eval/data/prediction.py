@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-VisualMode = Literal["pixels", "none"]
+VisualMode = Literal["pixels", "tokens", "none"]
 Exclusion = Literal["patient", "hospital", "self"]
 
 

@@ -82,7 +82,7 @@ def check(
 ) -> Check:
     """Open every matched slide and read every matched feature file. No model is loaded."""
     scorer = Scorer(protocol=protocol, length=length, metrics=["bleu"])
-    unreadable = {}
+    unreadable: dict[str, str] = {}
     width, notes = None, list(data.notes)
     if data.store is not None:
         found = vectors_from_features([c for c in data.cases if c.features], data.store, "mean")

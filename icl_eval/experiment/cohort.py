@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from icl_eval.data.case import Case
 from icl_eval.data.dataset import Dataset
+from icl_eval.data.features.bags import Bags
 from icl_eval.data.features.store import Origin
 from icl_eval.experiment.settings import IndexSettings
 from icl_eval.retrieval.vectors import (
@@ -35,6 +36,7 @@ class Cohort:
     failures: Mapping[str, str] = field(default_factory=dict)  # Case id to reason.
     notes: tuple[str, ...] = ()
     vectors: Mapping[str, Vector] = field(default_factory=dict)
+    bags: Bags | None = None
     origin: Origin = field(default_factory=dict)
     views: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
 
@@ -74,7 +76,6 @@ class Cohort:
         recipe = settings.recipe()
         if data.store is not None:
             found = vectors_from_features(cases, data.store, recipe.pooling)
-            found = replace(found, origin=stated_origin(found.origin, settings.encoder))
         else:
             from icl_eval.slides.embedding import SlideEmbedder
 
@@ -83,7 +84,8 @@ class Cohort:
             )
             found = vectors_from_slides(cases, embedder, recipe.pooling)
         notes = (*self.notes, *empty_cell_notes(found.vectors))
-        cohort = replace(self, vectors=found.vectors, origin=found.origin, notes=notes)
+        origin = stated_origin(found.bags.store.origin, settings.encoder)
+        cohort = replace(self, vectors=found.vectors, bags=found.bags, origin=origin, notes=notes)
         return cohort.without(found.failures)
 
     def with_views(

@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
 
 from icl_eval.data.prediction import Prediction
 from icl_eval.experiment.rows import FailedCase
@@ -19,6 +18,7 @@ from icl_eval.support.documents import read_yaml, require_version
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import StrPath, write_text
 from icl_eval.support.lines import append_line, write_lines
+from icl_eval.support.locks import claim_folder
 from icl_eval.support.processes import processes
 
 FORMAT_VERSION = 1
@@ -76,27 +76,8 @@ def claim(out: StrPath | None) -> Iterator[RunFolder]:
         with TemporaryDirectory(prefix="icl-eval-") as temporary:
             yield RunFolder(temporary)
         return
-    path = Path(out)
-    if path.is_file():
-        raise InputError(f"{path} is a file. Give --out a folder.")
-    lock = FileLock(path / ".lock", blocking=False)
-    busy = False
-    if processes().is_main:
-        path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire()
-        except Timeout:
-            busy = True
-    if any(processes().gather([busy])):
-        raise InputError(f"Another run is using {path}. Wait for it, or give another --out.")
-    try:
+    with claim_folder(Path(out)) as path:
         yield RunFolder(path)
-    finally:
-        if lock.is_locked and not RunFolder(path).config.exists():
-            with suppress(OSError):  # A run refused at the start leaves nothing behind.
-                (path / ".lock").unlink()
-                path.rmdir()
-        lock.release()
 
 
 def _record(row: Prediction | FailedCase) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from icl_eval.metrics import porter
 from icl_eval.metrics.statistics import Floats, Integers, Statistics, f_measure, mean_of, ratio
 from icl_eval.metrics.tokens import Ragged, TokenPairs, numbering
 from icl_eval.metrics.wordnet.synonyms import synonyms
@@ -20,7 +19,9 @@ UNMATCHED = -1
 
 def meteor(pairs: TokenPairs) -> Statistics:
     lowered, lower_of = _renumber(map(str.lower, pairs.words))
-    stems, stem_of_lowered = _renumber(map(porter.stem, lowered))
+    from nltk.stem.porter import PorterStemmer  # nltk takes half a second to import.
+
+    stems, stem_of_lowered = _renumber(map(PorterStemmer().stem, lowered))
     related = Ragged.of([stems[word] for word in synonyms(stem) if word in stems] for stem in stems)
     stem_of = stem_of_lowered[lower_of]
     scores = [

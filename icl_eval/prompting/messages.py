@@ -16,7 +16,16 @@ class ImagePart(TypedDict):
     path: str
 
 
-Part = TextPart | ImagePart
+class FeaturesPart(TypedDict):
+    """A slide in visual mode `tokens`. Its patches come from the request's `bags`."""
+
+    type: Literal["features"]
+    id: str
+    stamp: str  # Changes when the features do.
+
+
+Visual = ImagePart | FeaturesPart
+Part = TextPart | Visual
 
 
 class Message(TypedDict):
@@ -31,12 +40,16 @@ def image_paths(messages: Messages) -> list[str]:
     return [p["path"] for message in messages for p in message["content"] if p["type"] == "image"]
 
 
+def feature_parts(messages: Messages) -> list[FeaturesPart]:
+    return [p for message in messages for p in message["content"] if p["type"] == "features"]
+
+
 def text_of(message: Message) -> str:
     return "".join(part["text"] for part in message["content"] if part["type"] == "text")
 
 
 def with_images_in(messages: Messages, folder: Path) -> Messages:
-    """The messages with each image looked for in `folder`. An image's name is its pixels' digest."""
+    """The messages with each image looked for in `folder`. Its name is its pixels' digest."""
     return _rewritten(messages, path=lambda path: str(folder / Path(path).name))
 
 
@@ -53,6 +66,6 @@ def _rewritten(
     def rewrite(part: Part) -> Part:
         if part["type"] == "text":
             return {"type": "text", "text": text(part["text"])}
-        return {"type": "image", "path": path(part["path"])}
+        return {"type": "image", "path": path(part["path"])} if part["type"] == "image" else part
 
     return [{"role": m["role"], "content": list(map(rewrite, m["content"]))} for m in messages]

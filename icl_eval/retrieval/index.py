@@ -64,7 +64,7 @@ class SlideIndex:
             index = faiss.index_factory(units.shape[1], recipe.faiss, faiss.METRIC_INNER_PRODUCT)
             index.train(units)
             index.add(units)
-            faiss.ParameterSpace().set_index_parameters(index, recipe.search)
+            tune_search(index, recipe)
         except RuntimeError as error:
             reason = first_line(error).rpartition("Error: ")[2]
             raise InputError(
@@ -117,3 +117,10 @@ class SlideIndex:
         scores = np.einsum("qcd,qd->qc", self.units[places], queries, dtype=np.float64)
         order = np.lexsort((places, -scores, places < 0), axis=1)
         return np.take_along_axis(places, order[:, :k], axis=1)
+
+
+def tune_search(faiss_index: Any, recipe: IndexRecipe) -> None:
+    import faiss
+
+    space: Any = faiss.ParameterSpace()  # Its type stubs lack the overload that takes a string.
+    space.set_index_parameters(faiss_index, recipe.search)

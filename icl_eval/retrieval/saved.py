@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 
 from icl_eval.data.case import Case
 from icl_eval.data.features.store import Origin
-from icl_eval.retrieval.index import Scaler, SlideIndex
+from icl_eval.retrieval.index import Scaler, SlideIndex, tune_search
 from icl_eval.retrieval.recipe import IndexRecipe
 from icl_eval.support.documents import require_version
 from icl_eval.support.errors import InputError, first_line
@@ -72,7 +72,7 @@ def open_index(folder: Path) -> SavedIndex:
             f"The index in {folder} is damaged ({first_line(error)}). Run `icl-eval index` again."
         ) from error
     recipe = IndexRecipe.model_validate(manifest["recipe"])
-    faiss.ParameterSpace().set_index_parameters(faiss_index, recipe.search)
+    tune_search(faiss_index, recipe)
     units = arrays.pop("units")
     return SavedIndex(
         folder=folder,

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icl_eval.data.case import Case
+from icl_eval.data.features.bags import Bags
 from icl_eval.data.features.folder import FeatureFolder
-from icl_eval.data.features.store import FeatureStore, Origin
+from icl_eval.data.features.store import FeatureStore
 from icl_eval.retrieval.recipe import Pooling
 from icl_eval.support.errors import CaseError, InputError, count
 from icl_eval.support.files import cache_folder, digest, replacing
@@ -30,13 +31,14 @@ READERS = 4  # Bags in memory at once.
 class CaseVectors:
     vectors: Mapping[str, Vector]
     failures: Mapping[str, str]  # Case id to reason.
-    origin: Origin
+    bags: Bags
 
 
 def vectors_from_features(
     cases: Sequence[Case], store: FeatureStore, pooling: Pooling
 ) -> CaseVectors:
-    return _gathered(_pool_all(processes().share(cases), store, pooling), cases, store.origin)
+    bags = Bags(store=store, keys={case.id: case.features for case in cases})
+    return _gathered(_pool_all(processes().share(cases), store, pooling), cases, bags)
 
 
 def vectors_from_slides(
@@ -53,12 +55,14 @@ def vectors_from_slides(
         else:
             embedded.append(replace(case, features=tuple(map(str, results))))
     store = FeatureFolder(names={}, origin=embedder.identity)
-    return _gathered(failed + _pool_all(embedded, store, pooling), cases, store.origin)
+    bags = Bags(store=store, keys=dict(processes().gather([(c.id, c.features) for c in embedded])))
+    return _gathered(failed + _pool_all(embedded, store, pooling), cases, bags)
 
 
 def pool_patches(keys: Sequence[str], store: FeatureStore, pooling: Pooling) -> Vector:
     """Pool the patches of all the slides together, so a larger slide counts for more."""
-    parts, sizes = [], []
+    parts: list[Vector] = []
+    sizes = []
     for key in keys:
         bag = store.read(key)
         if parts and bag.shape[1] != len(parts[0]):
@@ -69,7 +73,7 @@ def pool_patches(keys: Sequence[str], store: FeatureStore, pooling: Pooling) -> 
         return np.asarray(parts[0], dtype=np.float64)
     masked = np.ma.masked_invalid(np.array(parts, dtype=np.float64))
     pooled = np.ma.average(masked, axis=0, weights=sizes) if pooling == "mean" else masked.max(0)
-    return np.asarray(pooled.filled(np.nan))
+    return np.asarray(np.ma.filled(pooled, np.nan))
 
 
 def _pool_all(
@@ -108,7 +112,7 @@ def _cached(path: Path, case: Case, store: FeatureStore, pooling: Pooling) -> Ve
 
 
 def _gathered(
-    mine: Sequence[tuple[str, Vector | str]], cases: Sequence[Case], origin: Origin
+    mine: Sequence[tuple[str, Vector | str]], cases: Sequence[Case], bags: Bags
 ) -> CaseVectors:
     results = dict(processes().gather(mine))
     vectors = {c.id: v for c in cases if isinstance(v := results[c.id], np.ndarray)}
@@ -117,7 +121,7 @@ def _gathered(
     if len(widths) > 1:
         files = {len(vectors[c.id]): (c.features or [c.id])[0] for c in cases if c.id in vectors}
         raise _mixed_widths(files[widths[0]], widths[0], files[widths[1]], widths[1])
-    return CaseVectors(vectors=vectors, failures=failures, origin=origin)
+    return CaseVectors(vectors=vectors, failures=failures, bags=bags)
 
 
 def empty_cell_notes(vectors: Mapping[str, Vector]) -> list[str]:

@@ -100,7 +100,7 @@ class SlideEmbedder:
                 finish(slide, known)
         if waiting := [slide for slide in dict.fromkeys(slides) if slide not in outcomes]:
             with progress("Embedding slides", len(waiting)) as advance:
-                self._compute(waiting, finish, cast(Callable[[float], None], advance))
+                self._compute(waiting, finish, advance)
         return {slide: outcomes[slide] for slide in slides}
 
     @cached_property

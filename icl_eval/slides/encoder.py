@@ -10,11 +10,11 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 from transformers import AutoImageProcessor, AutoModel
-from transformers.utils import logging as transformers_logging
 
 from icl_eval.support.errors import InputError, first_line, some
 from icl_eval.support.hardware import Precision, choose_device, choose_precision
-from icl_eval.support.hub import ModelSource
+from icl_eval.support.hub import ModelSource, quiet_loading
+from icl_eval.support.kernels import pack_linears
 
 CPU_BATCH, GPU_BATCH = 4, 64  # A few tiles' activations fit a core's cache.
 MOST_WORKERS, GPU_WORKERS = 16, 8
@@ -33,6 +33,7 @@ class TileEncoder:
         self._colours, self._black = (part.to(self._device) for part in _colour_map(processor))
         self.precision = dtype or _safe_precision(self._model, str(self._device))
         _mix_precision(self._model.to(self._device), self.precision, self._device)
+        pack_linears(self._model)
 
         on_cpu = self._device.type == "cpu"
         self.batch_size = CPU_BATCH if on_cpu else GPU_BATCH
@@ -83,7 +84,7 @@ def _load(source: ModelSource) -> tuple[Any, bool, Any]:
     """The vision model, whether its pooler can be trusted, and its image processor."""
     options: dict[str, Any] = {**source.pin, "trust_remote_code": False}
     try:
-        with _quiet():
+        with quiet_loading():
             processor = AutoImageProcessor.from_pretrained(source.name, backend="pil", **options)
             model, loading = AutoModel.from_pretrained(
                 source.name, dtype=torch.float32, output_loading_info=True, **options
@@ -103,21 +104,6 @@ def _load(source: ModelSource) -> tuple[Any, bool, Any]:
     # ViT's dense pooler is never trained, though some checkpoints store its random weights.
     dense_pooler = hasattr(getattr(model, "pooler", None), "dense")
     return model, not dense_pooler and not any("pooler." in key for key in missing), processor
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Hide transformers' table of missing weights: `_load` acts on those that matter."""
-    verbosity = transformers_logging.get_verbosity()
-    had_bars = transformers_logging.is_progress_bar_enabled()
-    transformers_logging.set_verbosity_error()
-    transformers_logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        transformers_logging.set_verbosity(verbosity)
-        if had_bars:
-            transformers_logging.enable_progress_bar()
 
 
 def _not_an_encoder(source: ModelSource, reason: str) -> InputError:

@@ -1,7 +1,10 @@
 """Finds a model on the hub or on disk, and its exact revision, without loading it."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from icl_eval.support.errors import InputError, first_line
 from icl_eval.support.files import cache_folder, content_digest, digest, stamp, write_text
@@ -17,7 +20,7 @@ class ModelSource:
     is_local: bool
 
     @property
-    def pin(self) -> dict[str, str]:
+    def pin(self) -> dict[str, Any]:
         """Arguments for `from_pretrained` that load exactly this revision."""
         return {} if self.is_local else {"revision": self.revision}
 
@@ -30,17 +33,37 @@ def locate_model(name: str) -> ModelSource:
     return _in_folder(name) if Path(name).is_dir() else _on_hub(name)
 
 
+@contextmanager
+def quiet_loading() -> Iterator[None]:
+    """Hide transformers' bars and its table of missing weights; callers act on those."""
+    from transformers import logging
+
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()
+
+
 def _in_folder(name: str) -> ModelSource:
     folder = Path(name)
     config_file = next((folder / file for file in CONFIG_FILES if (folder / file).is_file()), None)
     if config_file is None:
         raise InputError(f"{name} has no config.json. Give a folder written by save_pretrained.")
-    files = sorted(path for path in folder.iterdir() if path.is_file())
+    revision = files_revision(sorted(path for path in folder.iterdir() if path.is_file()))
+    return ModelSource(name=name, revision=revision, config_file=config_file, is_local=True)
+
+
+def files_revision(files: Sequence[Path]) -> str:
     # Weights take a while to hash, so each state of the folder is hashed once.
     memo = cache_folder("revisions") / digest([stamp(path) for path in files])
     if not memo.exists():
         write_text(memo, digest([(path.name, content_digest(path)) for path in files]))
-    return ModelSource(name=name, revision=memo.read_text(), config_file=config_file, is_local=True)
+    return memo.read_text()
 
 
 def _on_hub(name: str) -> ModelSource:

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
+def progress(description: str, total: int) -> Iterator[Callable[[float], None]]:
     """Yield a function that advances the bar. Where there is no terminal, log a line at times."""
     console = Console(stderr=True)
     live = console.is_terminal or console.is_jupyter
@@ -34,9 +34,9 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
     )
     task = bar.add_task(description, total=total)
     started = logged = time.monotonic()
-    done = 0
+    done = 0.0
 
-    def advance(steps: int) -> None:
+    def advance(steps: float) -> None:
         nonlocal done, logged
         done += steps
         bar.advance(task, steps)

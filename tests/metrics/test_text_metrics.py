@@ -4,7 +4,6 @@ import random
 
 import numpy as np
 import pytest
-from nltk.stem.porter import PorterStemmer
 from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
 from nltk.translate.meteor_score import meteor_score
 from pycocoevalcap.bleu.bleu import Bleu
@@ -15,7 +14,6 @@ from icl_eval.metrics import tokens
 from icl_eval.metrics.agreement import mean_agreement
 from icl_eval.metrics.api import score
 from icl_eval.metrics.audit import copied_share
-from icl_eval.metrics.porter import stem
 from icl_eval.metrics.wordnet.synonyms import synonyms
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:nltk")
@@ -78,21 +76,6 @@ def test_random_pairs_match_pycocoevalcap():
     _, rouge = Rouge().compute_score(theirs, ours)
     rouge[[not text for text in predictions]] = 0  # COCO lets an empty text match an empty token.
     np.testing.assert_allclose(found.details.per_case()["rouge_l"], rouge, atol=1e-12)
-
-
-def test_stems_match_nltk(nltk_wordnet, expected_pairs):
-    rng = random.Random(0)
-    pieces = (
-        "a e y yy b l s t w z ll at bl iz ed eed ied ing ies sses al li alli logi ion ation tional "
-        "ful ness ive iti biliti ement ent er ic ate ous *d . é"
-    )
-    words = {"".join(rng.choices(pieces.split(), k=rng.randint(1, 5))) for _ in range(40_000)}
-    words |= {word for pair in expected_pairs for word in pair["reference"].lower().split()}
-    words |= {word for word in nltk_wordnet.words() if word.isalpha()}
-    words |= {"skies", "dying", "innings", "howe"}
-
-    oracle = PorterStemmer()
-    assert [word for word in words if stem(word) != oracle.stem(word)] == []
 
 
 def test_shipped_synonyms_match_wordnet(nltk_wordnet):

@@ -10,13 +10,16 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 from icl_eval.backbones.engine.prompt import Indices, Unsupported
+from icl_eval.support.kernels import attend_by_products, products_beat_fused_attention
 
 IMPLEMENTATION = "icl_eval_packed"
-QUERY_CHUNK = 256  # A long prefill goes in chunks, so that early ones skip the later keys.
+QUERY_CHUNK = 128  # A long prefill goes in chunks, so that early ones skip the later keys.
 # Costs in units of one query against one key: of reading a key at all, and of one more call.
 READ_COST = 8
 CALL_COST = {"cpu": 3_000}
 ACCELERATOR_CALL_COST = 200_000
+# From this many queries, products are the faster attention on some CPUs. Their shapes are rounded.
+PRODUCT_QUERIES, ROUND_QUERIES, ROUND_KEYS = 4, 8, 128
 _NOT_REPRODUCED = ("softcap", "s_aux", "position_bias", "alibi")
 
 
@@ -24,20 +27,23 @@ class KeyValueCache:
     """A row for each prompt in flight. Each layer's part is made on first use, on its device."""
 
     def __init__(self, rows: int, length: int) -> None:
-        self.rows, self.length = rows, length
+        self.rows, self.length = rows, _rounded(length, ROUND_KEYS)
         self.layers: dict[torch.nn.Module, tuple[torch.Tensor, torch.Tensor]] = {}
 
     def of(
         self, layer: torch.nn.Module, key: torch.Tensor, value: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor]:
         if layer not in self.layers:
-            # Zeros: a masked NaN left in uninitialised memory would still spread.
-            keys, values = (
-                new.new_zeros(self.rows, new.shape[1], self.length, new.shape[3])
-                for new in (key, value)
-            )
-            self.layers[layer] = keys, values
+            self.layers[layer] = self._zeros(key), self._zeros(value)
         return self.layers[layer]
+
+    def _zeros(self, like: torch.Tensor) -> torch.Tensor:
+        """Zeros, since a masked NaN left in uninitialised memory would still spread."""
+        shape = (self.rows, like.shape[1], self.length, like.shape[3])
+        if like.device.type != "cpu":
+            return like.new_zeros(shape)
+        # NumPy's zeros take no memory until they are written, and short prompts never write most.
+        return torch.from_numpy(np.zeros(shape, dtype=f"i{like.itemsize}")).view(like.dtype)
 
     def bytes_a_token(self) -> int:
         total = sum(part.nbytes for parts in self.layers.values() for part in parts)
@@ -74,6 +80,7 @@ class _Block:
     rows: int
     queries: int
     keys: int
+    by_products: bool = False
     members: list[tuple[int, int, int]] = field(default_factory=list)  # Row, packed offset, size.
 
     def cost(self) -> int:
@@ -84,12 +91,24 @@ class Step:
     """The layout of one forward pass. Spans come in the order of their rows."""
 
     def __init__(
-        self, cache: KeyValueCache, spans: Sequence[Span], copies: Sequence[Copy], device: str
+        self,
+        cache: KeyValueCache,
+        spans: Sequence[Span],
+        copies: Sequence[Copy],
+        like: torch.Tensor,
     ) -> None:
         self._cache, self._copies = cache, copies
         self._reach = np.concatenate([span.reach for span in spans], axis=1)
         self._places = np.concatenate([np.arange(s.start, s.start + s.size) for s in spans])
-        self._blocks = _blocks(spans, CALL_COST.get(device, ACCELERATOR_CALL_COST))
+        self._blocks = _blocks(spans, CALL_COST.get(like.device.type, ACCELERATOR_CALL_COST))
+        if products_beat_fused_attention(like.device, like.dtype):
+            for block in self._blocks:
+                if block.queries >= PRODUCT_QUERIES:
+                    block.by_products = True
+                    block.queries = _rounded(
+                        block.queries, max(ROUND_QUERIES, _half_power(block.queries))
+                    )
+                    block.keys = _rounded(block.keys, ROUND_KEYS)
         rows = np.repeat([span.row for span in spans], [span.size for span in spans])
         self._padded, unpadded = _padding(self._blocks)
         self._indices = [rows, self._places, np.concatenate(self._padded, axis=None), unpadded]
@@ -125,7 +144,8 @@ class Step:
             self._blocks, parts, self._masks_for(query, group, window), strict=True
         ):
             own = slice(block.first_row, block.first_row + block.rows)
-            output = scaled_dot_product_attention(
+            attention = attend_by_products if block.by_products else scaled_dot_product_attention
+            output = attention(
                 part.view(heads, block.rows, -1, query.shape[3]).transpose(0, 1),
                 keys[own, :, : block.keys],
                 values[own, :, : block.keys],
@@ -178,6 +198,14 @@ def _blocks(spans: Sequence[Span], call_cost: int) -> list[_Block]:
             blocks.append(block)
             offset += size
     return blocks
+
+
+def _rounded(size: int, step: int) -> int:
+    return -(-size // step) * step
+
+
+def _half_power(size: int) -> int:
+    return 1 << max(size.bit_length() - 2, 0)
 
 
 def _padding(blocks: Sequence[_Block]) -> tuple[list[Indices], Indices]:

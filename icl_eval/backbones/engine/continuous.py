@@ -1,4 +1,4 @@
-"""Continuous batching: finished prompts leave, waiting ones enter, and prefixes are computed once."""
+"""Continuous batching: finished prompts leave, waiting ones enter, and prefixes are shared."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -104,7 +104,7 @@ class Batch:
             [np.arange(end - n, end) for end, n in zip(ends, wanted, strict=True)]
         )
         logits = self._forward(feeds, copies, keep)
-        best = logits.argmax(dim=-1).tolist()
+        best = logits.max(dim=-1).indices.tolist()  # On a CPU, several times quicker than argmax.
         done, at = [], 0
         for row, feed, n in zip(rows, feeds, wanted, strict=True):
             self.active[row].cached += feed.span.size - n
@@ -185,7 +185,7 @@ class Batch:
         packed: dict[str, Any] = {
             "inputs_embeds": first[None],
             "position_ids": planes if len(planes) == 1 else planes[:, None],
-            "packed_step": Step(self.cache, [feed.span for feed in feeds], copies, device.type),
+            "packed_step": Step(self.cache, [feed.span for feed in feeds], copies, first),
             "use_cache": False,
         }
         if later:

@@ -98,7 +98,8 @@ class _Placeholders:
         self._by_size: dict[tuple[int, int], tuple[dict[str, Any], list[str]]] = {}
 
     def __call__(self, images: Any, **options: Any) -> tuple[dict[str, Any], list[str]]:
-        known = [self._of(image, options) for image in make_flat_list_of_images(images)]
+        flat: Any = make_flat_list_of_images(images)
+        known = [self._of(image, options) for image in flat]
         grids = {name: torch.cat([grid[name] for grid, _ in known]) for name in known[0][0]}
         return grids, [text for _, texts in known for text in texts]
 

@@ -21,6 +21,7 @@ from icl_eval.prompting.messages import image_paths
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import digest
 from icl_eval.support.hardware import choose_device, choose_precision
+from icl_eval.support.kernels import pack_linears, use_product_attention
 
 CONTINUOUS_STEPS = ("continuous batching", "shared prefixes", "prompt lookup")
 log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ class LocalModel(Model):
         self.fingerprint = self._identity
         self._loaded: tuple[Any, Encoder] | None = None
         self._token_bytes: int | Unsupported | None = None  # The outcome of the trial.
+        self._kernels: list[str] = []
         self._facts: dict[str, Any] = {}
 
     @property
@@ -83,6 +85,9 @@ class LocalModel(Model):
         processor = self._weights.load_processor()
         model = self._weights.load_model(self._device, self._dtype, spread=self._spread)
         model.requires_grad_(False)
+        self._kernels = ["packed weights"] if pack_linears(model) else []
+        tower = getattr(model.config, "vision_config", None)
+        use_product_attention(tower, model.device, model.dtype)
         return model, Encoder(processor, model)
 
     def _measure(self, requests: Sequence[Request], encoder: Encoder) -> list[Job]:
@@ -106,7 +111,7 @@ class LocalModel(Model):
             except Unsupported as reason:
                 log.info("%s uses stock batched generation, because %s.", self.name, reason)
                 self._token_bytes = Unsupported(str(reason))
-        steps = ["image cache"] if encoder.vision else []
+        steps = self._kernels + (["image cache"] if encoder.vision else [])
         self._facts = {"device": self._device, "steps": steps}
         if isinstance(self._token_bytes, Unsupported):
             steps.append("padded batches")

@@ -77,7 +77,7 @@ class VisionCache:
         }
         output = tower(**inputs, return_dict=True)
         features = {name: _own(v) for name, v in output.items() if name not in TOWER_INTERNALS}
-        # A cache that cannot be written costs time, not results. torch reports that as RuntimeError.
+        # A full disk costs time, not results. torch reports it as a RuntimeError.
         with suppress(OSError, RuntimeError):
             with replacing(file) as scratch:
                 torch.save(features, scratch)

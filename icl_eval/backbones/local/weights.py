@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 
 from icl_eval.support.errors import InputError, some
 from icl_eval.support.hardware import Precision
-from icl_eval.support.hub import ModelSource, locate_model
+from icl_eval.support.hub import ModelSource, locate_model, quiet_loading
 from icl_eval.support.processes import processes
 
 WEIGHTS_SHARE_OF_A_GPU = 0.8  # Larger models are spread, to leave room for the attention cache.
@@ -128,21 +128,14 @@ def _adapted(model: Any, adapter: ModelSource) -> Any:
 
 @contextmanager
 def _explained(name: str) -> Iterator[None]:
-    """Turn a loading error into one line, and keep transformers' own output off the terminal."""
-    verbosity = transformers.logging.get_verbosity()
-    bars = transformers.logging.is_progress_bar_enabled()
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    """Turn a loading error into one line."""
     try:
-        yield
+        with quiet_loading():
+            yield
     except InputError:
         raise
     except (ImportError, OSError, ValueError, RuntimeError, SafetensorError, UserWarning) as error:
         raise InputError(_explanation(name, " ".join(str(error).split()))) from error
-    finally:
-        transformers.logging.set_verbosity(verbosity)
-        if bars:
-            transformers.logging.enable_progress_bar()
 
 
 def _explanation(name: str, problem: str) -> str:

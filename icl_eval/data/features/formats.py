@@ -1,4 +1,4 @@
-"""One slide's features on disk: .h5, .pt and .npy, as CLAM, TRIDENT, STAMP and HistGen write them."""
+"""One slide's features in .h5, .pt or .npy, as CLAM, TRIDENT, STAMP and HistGen write them."""
 
 import pickle
 import re

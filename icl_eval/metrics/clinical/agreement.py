@@ -54,17 +54,18 @@ def clinical_agreement(predictions: Sequence[str], references: Sequence[str]) ->
             f"{count(len(references), 'reference')}. Give one for each."
         )
     findings = {text: extract_findings(text) for text in {*predictions, *references}}
-    scores, unreadable = [], 0
+    scores, unreadable = [], set()
     for prediction, reference in zip(predictions, references, strict=True):
         parts, _ = _compare(findings[prediction], findings[reference])
         scores.append(_score(parts, prediction, reference))
-        unreadable += not parts
+        if not parts:
+            unreadable.add(reference)
     if unreadable:
         log.warning(
             "clinical: no finding was recognised in %s of %d. Such a case scores 0 unless its "
             "prediction has the same words. The lexicon is in English.",
-            count(unreadable, "reference"),
-            len(references),
+            count(len(unreadable), "reference"),
+            len(set(references)),
         )
     return scores
 

@@ -1,0 +1,1 @@
+"""Checkpoints from `train`, as backbones."""

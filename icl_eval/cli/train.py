@@ -1,0 +1,68 @@
+"""The `train` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from icl_eval.cli import options as shared
+from icl_eval.cli.options import flag, given, option
+from icl_eval.report.layout import printable
+from icl_eval.support.errors import InputError
+from icl_eval.support.processes import processes
+
+commands = typer.Typer()
+KINDS_HELP = (
+    "pathgenic; a generator: migen, transformer, mem-transformer, att-lstm, cnn-rnn; "
+    "or a classifier: max-pool, abmil, dsmil, clam-sb, transmil."
+)
+
+
+@commands.command()
+def train(
+    kind: Annotated[str, typer.Argument(help=KINDS_HELP)],
+    reports: shared.Reports,
+    features: shared.Features,
+    out: Annotated[Path, option("CHECKPOINT", "Its folder. Run again to resume.")],
+    splits: shared.Splits = None,
+    model: Annotated[str | None, option("BASE", "pathgenic's language model or VLM.")] = None,
+    context: Annotated[
+        str | None, option("LIST", "pathgenic: guideline,feedback in its training prompts.")
+    ] = None,
+    k: Annotated[
+        int | None, option("N", "pathgenic: examples in its training prompts.", "--k")
+    ] = None,
+    label: Annotated[str | None, option("COLUMN", "What a classifier predicts.")] = None,
+    labels: shared.Labels = None,
+    epochs: Annotated[int | None, option("N", "Default: the paper's.")] = None,
+    learning_rate: Annotated[float | None, option("X", "Default: the paper's.")] = None,
+    batch_size: Annotated[int | None, option("N", "Cases in a forward pass.")] = None,
+    accumulate: Annotated[int | None, option("N", "Forward passes in a step.")] = None,
+    patience: Annotated[int | None, option("N", "Stop after N epochs with no gain.")] = None,
+    max_patches: Annotated[int | None, option("N", "Sample larger bags. Default: 10,000.")] = None,
+    gradient_checkpointing: Annotated[
+        bool | None, flag("--gradient-checkpointing", "Trade time for memory.")
+    ] = None,
+    seed: shared.Seed = None,
+    dtype: shared.Dtype = None,
+    device: shared.Device = None,
+    others: Annotated[
+        list[str] | None,
+        option("NAME=VALUE", "Any other setting of the kind. Repeatable.", "--set"),
+    ] = None,
+) -> None:
+    """Train a report generator or a slide classifier on features."""
+    settings = given(locals(), "kind", "reports", "features", "splits", "others")
+    from icl_eval.data.dataset import load_dataset
+    from icl_eval.training import api
+
+    for text in others or ():
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise InputError(f"--set {text}: write NAME=VALUE.")
+        settings[name.replace("-", "_")] = value
+    data = load_dataset(reports, features=features, splits=splits, seed=seed or 0)
+    trained = api.train(kind, data, **settings)
+    if processes().is_main:
+        kept = f"epoch {trained.best_epoch} of {len(trained.epochs)}"
+        print(printable(f"{out} holds {kept}. Use it with: icl-eval run ... --model {out}"))

@@ -1,0 +1,31 @@
+"""Each case's patches, read when they are needed and never kept."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from icl_eval.data.features.store import FeatureStore
+from icl_eval.support.files import digest
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Bags:
+    store: FeatureStore
+    keys: Mapping[str, tuple[str, ...]]  # By case id.
+
+    def read(self, case_id: str, most: int | None = None) -> NDArray[np.float32]:
+        """The patches of all the case's slides, in order; past `most`, an even sample of them."""
+        bag = np.concatenate([self.store.read(key) for key in self.keys[case_id]], dtype=np.float32)
+        if most is None or len(bag) <= most:
+            return bag
+        return bag[np.linspace(0, len(bag) - 1, most).round().astype(int)]
+
+    def stamp(self, case_id: str) -> str:
+        """Changes when the case's features do."""
+        stamps = [self.store.stamp(key) for key in self.keys[case_id]]
+        if all(stamps):
+            return digest(stamps)
+        return hashlib.sha256(self.read(case_id).tobytes()).hexdigest()[:32]

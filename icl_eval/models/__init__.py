@@ -1,0 +1,1 @@
+"""Trainable networks, and the checkpoint folder that holds one."""

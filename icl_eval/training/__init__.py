@@ -1,0 +1,1 @@
+"""One accelerate training loop, and what each kind of network gives it."""

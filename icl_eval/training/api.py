@@ -1,0 +1,113 @@
+"""Trains any kind of network into a checkpoint folder."""
+
+import importlib
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from icl_eval.data.dataset import Dataset
+from icl_eval.data.splits import apply_splits
+from icl_eval.data.tables import read_json
+from icl_eval.models.checkpoint import MANIFEST, WEIGHTS, Manifest, hashed, hashed_patients
+from icl_eval.support.documents import validated
+from icl_eval.support.errors import InputError
+from icl_eval.support.files import StrPath, digest, write_text
+from icl_eval.support.hardware import choose_device, choose_precision
+from icl_eval.support.locks import claim_folder
+from icl_eval.support.processes import processes
+from icl_eval.training.data import TrainingData
+
+# Each module has `Settings`, a TrainSettings, and `make_task(kind, data, settings) -> Task`.
+KINDS = {
+    "pathgenic": "pathgenic",
+    **dict.fromkeys(
+        ("migen", "transformer", "mem-transformer", "att-lstm", "cnn-rnn"), "generators"
+    ),
+    **dict.fromkeys(("max-pool", "abmil", "dsmil", "clam-sb", "transmil"), "classifiers"),
+}
+DEFAULT_SPLITS = "70,10,20"
+MAY_CHANGE_ON_RESUME = ("epochs", "patience", "device", "gradient_checkpointing")
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Trained:
+    folder: Path
+    best_epoch: int  # The one whose weights the checkpoint holds, from 1.
+    epochs: Sequence[Mapping[str, float]]  # Each one's training loss and validation scores.
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+
+def train(kind: str, data: Dataset, *, out: StrPath, **settings: Any) -> Trained:
+    """Train on the train split, keeping the epoch that does best on val. Call again to resume."""
+    if kind not in KINDS:
+        raise InputError(f"'{kind}' cannot be trained. Choose one of: {', '.join(KINDS)}.")
+    module = importlib.import_module(f"icl_eval.training.{KINDS[kind]}")
+    checked = validated(module.Settings, settings, f"train {kind}")
+    device = choose_device(checked.device)
+    resolved = {"device": device, "dtype": checked.dtype or choose_precision(device)}
+    checked = checked.model_copy(update=resolved)
+    if not data.has_splits:
+        log.warning("The reports have no splits, so %s are drawn by patient.", DEFAULT_SPLITS)
+        cases, _ = apply_splits(list(data.cases), DEFAULT_SPLITS, seed=checked.seed)
+        data = replace(data, cases=tuple(cases))
+    training = TrainingData.of(data)
+
+    import torch
+
+    from icl_eval.training.loop import Trainer
+
+    with claim_folder(Path(out)) as folder:
+        torch.manual_seed(checked.seed)
+        task = module.make_task(kind, training, checked)
+        used = (*training.train, *training.val)
+        content = [
+            (case.id, case.report, training.vectors[case.id].tobytes().hex()) for case in used
+        ]
+        manifest = Manifest(
+            kind=kind,
+            label=task.label,
+            feature_width=training.width,
+            feature_origin=dict(training.bags.store.origin),
+            network=dict(task.description),
+            settings=checked.model_dump(mode="json")
+            | {"processes": processes().count, "data": digest([digest(each) for each in content])},
+            splits={hashed(case.id): case.split for case in data.cases if case.split},
+            trained_patients=hashed_patients(training.train),
+        )
+        _require_same_training(folder, manifest)
+        processes().gather([])  # Every process has read the folder before any writes to it.
+        if processes().is_main:
+            write_text(folder / MANIFEST, manifest.model_dump_json(indent=1))
+        progress = Trainer(task, checked, folder).run()
+    return Trained(folder=folder, best_epoch=progress.best_epoch, epochs=progress.epochs)
+
+
+def _require_same_training(folder: Path, manifest: Manifest) -> None:
+    if not (folder / MANIFEST).exists():
+        if (folder / WEIGHTS).exists():
+            raise InputError(f"{folder} holds another model's weights. Give another --out.")
+        return
+    if not any(folder.rglob("*.safetensors")):
+        return
+    saved, given = (
+        {
+            "kind": each["kind"],
+            "splits": each["splits"],
+            **each["settings"],
+            "network": each["network"],
+        }
+        for each in (read_json(folder / MANIFEST), manifest.model_dump(mode="json"))
+    )
+    for name, value in given.items():
+        if name not in MAY_CHANGE_ON_RESUME and saved.get(name) != value:
+            opaque = name in ("data", "splits", "network")
+            change = f"other {name}" if opaque else f"{name} = {saved.get(name)}, not {value}"
+            raise InputError(
+                f"{folder} was trained with {change}. "
+                "Finished work is never overwritten: give another --out."
+            )

@@ -1,0 +1,66 @@
+"""What the training loop needs from each kind of network, and the settings that all kinds share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, Protocol
+
+import torch
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
+
+from icl_eval.data.case import Case
+from icl_eval.support.hardware import Precision
+
+
+class TrainSettings(BaseModel):
+    """Each kind subclasses this, with its paper's defaults and its own settings."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    epochs: PositiveInt
+    learning_rate: PositiveFloat = 1e-4
+    weight_decay: NonNegativeFloat = 0.0
+    optimizer: Literal["adam", "adamw"] = "adam"
+    schedule: Literal["constant", "cosine"] = "constant"
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.0  # A share of all steps.
+    clip: PositiveFloat = 1.0  # The largest gradient norm.
+    batch_size: PositiveInt = 1  # Cases in one forward pass, on each process.
+    accumulate: PositiveInt = 1  # Forward passes in one optimiser step.
+    patience: PositiveInt = 10  # Stop after this many epochs with no better validation score.
+    max_patches: PositiveInt = 10_000
+    gradient_checkpointing: bool = False
+    seed: NonNegativeInt = 0
+    dtype: Precision | None = None  # Of mixed precision; trained weights stay in float32.
+    device: str | None = None
+
+
+class Task(Protocol):
+    @property
+    def network(self) -> torch.nn.Module:
+        """Its `forward(**batch)` returns the mean loss. Frozen parameters are not saved."""
+
+    @property
+    def description(self) -> Mapping[str, Any]:
+        """The checkpoint's `network` entry."""
+
+    @property
+    def label(self) -> str | None: ...
+
+    @property
+    def cases(self) -> Sequence[Case]:
+        """The cases to train on."""
+
+    def batch(self, cases: Sequence[Case]) -> dict[str, Any]:
+        """Arguments for `forward`. The loop moves tensors to the device."""
+
+    def validate(self) -> dict[str, float]:
+        """Scores on the validation split; empty if there is none. Runs in eval mode, on one process.
+
+        The best epoch has the highest first score; a tie goes to the highest second, and so on.
+        """
