@@ -1,0 +1,105 @@
+"""Each case's label for a slide-level task, from the reports or from a table of labels."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from icl_eval.data.case import Case
+from icl_eval.data.dataset import Dataset
+from icl_eval.data.patients import known_patient, one_spelling
+from icl_eval.data.report_files import COLUMNS, ID_HEADINGS, report_rows
+from icl_eval.data.tables import Row, heading_key, read_json, read_table
+from icl_eval.support.errors import InputError, some
+from icl_eval.support.files import StrPath
+
+# How R, spreadsheets and TCGA's clinical tables write an empty cell.
+_EMPTY = re.compile(r"#?n/?a|nan|null|'?-+|\[(not \w+|unknown|discrepancy)\]", re.IGNORECASE)
+_BARCODE_HEADINGS = ("bcr_patient_barcode", "case_submitter_id", "submitter_id")
+
+
+def read_labels(data: Dataset, column: str, file: StrPath | None = None) -> dict[str, str]:
+    """Case id to label, without the unlabelled cases. `file` is joined by id or by patient."""
+    path, key = Path(file or data.sources.reports), heading_key(column)
+    if file is None and key in ("category", "hospital"):
+        found = {case.id: getattr(case, key) or "" for case in data.cases}
+    else:
+        rows = _label_rows(path, column, is_reports=file is None)
+        found = _join(data.cases, rows, key, path)
+    labels = {id_: label for id_, label in found.items() if _is_label(label)}
+    if not labels:
+        raise InputError(
+            f"{path} gives no case a '{column}' label. Fill that column in, or give --labels a "
+            "table with it and `id` or `patient`."
+        )
+    return dict(zip(labels, one_spelling(labels.values()), strict=True))
+
+
+def _is_label(cell: str) -> bool:
+    return bool(cell) and not _EMPTY.fullmatch(cell)
+
+
+def _label_rows(path: Path, column: str, *, is_reports: bool) -> list[Row]:
+    key = heading_key(column)
+    if is_reports and not _is_table(path):
+        rows = list(report_rows(path))
+        headings = list(dict.fromkeys(name for row in rows for name in row.positions))
+    else:
+        ids = (*ID_HEADINGS, *COLUMNS["patient"], *_BARCODE_HEADINGS)
+        columns = {"id": ids, "patient": COLUMNS["patient"], key: [key]}
+        table = read_table(path, columns, required=["id"])
+        rows, headings = list(table.rows), list(filter(None, table.headings))
+    if key not in headings:
+        raise InputError(
+            f"{path} has no column '{column}' (it has: {some(headings, 12)}). "
+            "Correct --label, or give --labels a table with that column."
+        )
+    return rows
+
+
+def _is_table(path: Path) -> bool:
+    """As opposed to PathText's folder and HistGen's annotation file."""
+    is_json = path.suffix.lower() == ".json"
+    return not path.is_dir() and not (is_json and isinstance(read_json(path), dict))
+
+
+def _join(cases: Sequence[Case], rows: Iterable[Row], key: str, path: Path) -> dict[str, str]:
+    exact: dict[str, list[Row]] = defaultdict(list)
+    by_id: dict[str, list[Row]] = defaultdict(list)
+    by_patient: dict[str, list[Row]] = defaultdict(list)
+    by_barcode: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        exact[row["id"]].append(row)
+        by_id[row["id"].casefold()].append(row)
+        by_patient[known_patient(row["patient"]).casefold()].append(row)
+        by_barcode[known_patient("", row["id"]).casefold()].append(row)
+
+    def rows_of(case: Case) -> list[Row]:
+        id_, patient = case.id.casefold(), case.patient.casefold()
+        return (
+            exact[case.id]
+            or by_id[id_]
+            or [row for name in case.slide_names for row in by_id[name.casefold()]]
+            or by_id[patient]
+            or by_patient[patient]
+            or by_barcode[id_]  # The case is a whole patient, and the table lists slides.
+        )
+
+    matches = {case.id: rows_of(case) for case in cases}
+    if not any(matches.values()):
+        raise InputError(
+            f"{path} names none of the cases or their patients, such as {some(matches, 2)}. "
+            "Give it an `id` or `patient` column with those names."
+        )
+    return {id_: _agreed(id_, found, key) for id_, found in matches.items()}
+
+
+def _agreed(case_id: str, rows: Sequence[Row], key: str) -> str:
+    stated = [row for row in rows if _is_label(row[key])]
+    for row, label in zip(stated, one_spelling(row[key] for row in stated), strict=True):
+        if label != stated[0][key]:
+            raise InputError(
+                f"{row.where} labels {case_id} '{label}', but {stated[0].where} says "
+                f"'{stated[0][key]}'. Keep one."
+            )
+    return stated[0][key] if stated else ""
