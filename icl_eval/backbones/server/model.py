@@ -1,0 +1,43 @@
+"""`openai:NAME`: a model behind an OpenAI-compatible server."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from importlib.util import find_spec
+from threading import Event
+from typing import Any
+
+from icl_eval.backbones.protocol import Failure, Generation, Model, ModelOptions, Request
+from icl_eval.backbones.server.endpoint import Endpoint
+from icl_eval.backbones.server.lanes import Lanes
+from icl_eval.backbones.server.retries import Retrier
+from icl_eval.backbones.server.wire import Dialect
+from icl_eval.backbones.server.workers import run_lanes
+from icl_eval.support.errors import InputError
+from icl_eval.support.files import digest
+
+
+class ServerModel(Model):
+    def __init__(self, name: str, options: ModelOptions) -> None:
+        if not name.strip():
+            raise InputError("Give the server's name for the model: --model openai:NAME.")
+        self.name = f"openai:{name}"
+        self._endpoint = Endpoint.of(name, options.base_url)
+        if find_spec("openai") is None:
+            raise InputError(f"{self.name} needs an extra: pip install 'icl-eval[server]'.")
+        self.fingerprint = digest(self._endpoint.url, self.name, "greedy")
+        self.sees_images = not options.text_only
+        self._options = options
+        self._dialect = Dialect()
+
+    @property
+    def details(self) -> Mapping[str, Any]:
+        sampled = {} if self._dialect.greedy else {"decoding": "sampled: temperature 0 is refused"}
+        return {"base_url": self._endpoint.url, **sampled}
+
+    def generate(self, requests: Iterable[Request]) -> Iterator[Generation | Failure]:
+        from icl_eval.backbones.server.client import Client  # openai takes a second to import.
+
+        stop = Event()
+        with closing(Client(self._endpoint, self._dialect, self._options)) as client:
+            retrier = Retrier(client.send, self._endpoint.url, stop)
+            yield from run_lanes(Lanes(requests), retrier.ask, self._options.concurrency, stop)
