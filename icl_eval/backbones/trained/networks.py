@@ -1,0 +1,155 @@
+"""MI-Gen, its baselines and the slide classifiers, as models for `run`."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from itertools import groupby
+from typing import Any, Generic, TypeVar
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+from icl_eval.backbones.protocol import Failure, Generation, Model, ModelOptions, Request
+from icl_eval.models.checkpoint import Checkpoint
+from icl_eval.models.classifiers.network import CLASSIFIERS, Classifier
+from icl_eval.models.generators.design import Design
+from icl_eval.models.generators.network import GENERATORS, Generator, in_batches
+from icl_eval.models.generators.vocabulary import END, Vocabulary
+from icl_eval.models.sampling import read_patches
+from icl_eval.prompting.messages import feature_parts
+from icl_eval.support.errors import CaseError, InputError, first_line
+from icl_eval.support.files import digest
+from icl_eval.support.hardware import choose_device
+
+Network = TypeVar("Network", bound=torch.nn.Module)
+
+
+def open_network(name: str, checkpoint: Checkpoint, options: ModelOptions) -> Model:
+    kind = checkpoint.manifest.kind
+    if kind in GENERATORS:
+        return GeneratorModel(name, checkpoint, options)
+    if kind in CLASSIFIERS:
+        return ClassifierModel(name, checkpoint, options)
+    raise InputError(f"{name} holds a '{kind}', which this icl-eval does not know. Upgrade it.")
+
+
+class NetworkModel(Model, Generic[Network]):
+    sees_images = False
+    takes_examples = False
+    checkpoint: Checkpoint
+
+    def __init__(self, name: str, checkpoint: Checkpoint, options: ModelOptions) -> None:
+        self.name, self.checkpoint, self._manifest = name, checkpoint, checkpoint.manifest
+        self._device = choose_device(options.device)
+        # These networks are small, and in half precision a report would depend on its batch.
+        self._dtype = options.dtype or "float32"
+        self._revision = checkpoint.revision()  # It covers the decoding settings.
+        self.fingerprint = digest(self._revision, self._dtype)
+
+    @property
+    def details(self) -> Mapping[str, Any]:
+        kind = self._manifest.kind
+        return {"kind": kind, "revision": self._revision, "dtype": self._dtype}
+
+    def generate(self, requests: Iterable[Request]) -> Iterator[Generation | Failure]:
+        failures: list[Failure] = []
+        for limit, alike in groupby(requests, key=lambda request: request.max_new_tokens):
+            for batch in in_batches(self._bags(alike, failures)):
+                half = None if self._dtype == "float32" else getattr(torch, self._dtype)
+                with (
+                    torch.no_grad(),
+                    torch.autocast(torch.device(self._device).type, half, enabled=bool(half)),
+                ):
+                    results = list(self._answer(batch, limit))
+                yield from results
+        yield from failures
+
+    def close(self) -> None:
+        vars(self).pop("_network", None)
+
+    def _bags(
+        self, requests: Iterable[Request], failures: list[Failure]
+    ) -> Iterator[tuple[str, torch.Tensor]]:
+        most, sampling = (self._manifest.settings[name] for name in ("max_patches", "sampling"))
+        for request in requests:
+            assert request.bags is not None, "A checkpoint's arm is in visual mode `tokens`."
+            case_id = feature_parts(request.messages)[0]["id"]
+            try:
+                bag = read_patches(request.bags, case_id, most, sampling)
+            except CaseError as error:
+                failures.append(Failure(id=request.id, reason=str(error)))
+            else:
+                yield request.id, bag.to(self._device)
+
+    @cached_property
+    def _network(self) -> Network:
+        network = self._build()
+        try:
+            network.load_state_dict(load_file(self.checkpoint.weights))
+        except (SafetensorError, RuntimeError) as error:
+            raise InputError(
+                f"{self.checkpoint.weights} is damaged, or another network's "
+                f"({first_line(error)}). Copy the checkpoint again."
+            ) from error
+        return network.to(self._device).eval()
+
+    def _build(self) -> Network:
+        raise NotImplementedError
+
+    def _answer(
+        self, bags: Mapping[str, torch.Tensor], limit: int
+    ) -> Iterator[Generation | Failure]:
+        raise NotImplementedError
+
+    def _not_finite(self, request_id: str) -> Failure:
+        reason = f"{self.name} gave values that are not finite. Try --dtype float32."
+        return Failure(id=request_id, reason=reason)
+
+
+class GeneratorModel(NetworkModel[Generator]):
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self._manifest.network["vocabulary"])
+
+    def _build(self) -> Generator:
+        manifest = self._manifest
+        design = Design.model_validate(manifest.network["design"])
+        words = len(self._vocabulary)
+        return Generator(manifest.kind, design, features=manifest.feature_width, words=words)
+
+    def _answer(
+        self, bags: Mapping[str, torch.Tensor], limit: int
+    ) -> Iterator[Generation | Failure]:
+        reports = self._network.write(self._network.read(list(bags.values())), limit)
+        for request_id, tokens in zip(bags, reports, strict=True):
+            if not tokens:
+                yield self._not_finite(request_id)
+                continue
+            yield Generation(
+                id=request_id,
+                text=self._vocabulary.decode(tokens),
+                finish="stop" if tokens[-1] == END else "length",
+                output_tokens=len(tokens),
+            )
+
+
+class ClassifierModel(NetworkModel[Classifier]):
+    """Its text is the name of a class."""
+
+    def _build(self) -> Classifier:
+        manifest = self._manifest
+        return Classifier(
+            manifest.kind,
+            features=manifest.feature_width,
+            width=manifest.network["width"],
+            classes=len(manifest.network["classes"]),
+        )
+
+    def _answer(
+        self, bags: Mapping[str, torch.Tensor], limit: int
+    ) -> Iterator[Generation | Failure]:
+        for request_id, bag in bags.items():
+            chances = self._network.log_chances(bag)
+            name = self._manifest.network["classes"][int(chances.argmax())]
+            failed = chances.isnan().any()
+            yield self._not_finite(request_id) if failed else Generation(id=request_id, text=name)

@@ -1,0 +1,1 @@
+"""Multiple-instance classifiers that read a bag of patch features."""

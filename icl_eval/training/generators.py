@@ -1,0 +1,88 @@
+"""Trains MI-Gen and its baselines to write each slide's report."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+
+from icl_eval.data.case import Case
+from icl_eval.metrics.bleu import sentence_bleu
+from icl_eval.metrics.protocols import first_words
+from icl_eval.metrics.tokens import TokenPairs
+from icl_eval.models.generators.design import Design
+from icl_eval.models.generators.network import Generator, in_batches
+from icl_eval.models.generators.vocabulary import Vocabulary
+from icl_eval.models.sampling import Sampling, read_patches
+from icl_eval.support.errors import InputError
+from icl_eval.training.data import TrainingData
+from icl_eval.training.task import Task, TrainSettings
+
+# Validation scores as the protocol first100 does. Punctuation marks are tokens too.
+VALIDATION_WORDS, VALIDATION_TOKENS = 100, 200
+
+
+class Settings(Design, TrainSettings):
+    epochs: PositiveInt = 60
+    weight_decay: NonNegativeFloat = 5e-5
+    patience: PositiveInt = 20  # BLEU-4 stands still until reports begin to follow the slide.
+    min_count: PositiveInt = 3  # Rarer words become <unk>.
+    sampling: Sampling = "even"
+
+
+class GeneratorTask:
+    label = None
+
+    def __init__(self, kind: str, data: TrainingData, settings: Settings) -> None:
+        self._data, self._settings = data, settings
+        self.cases = data.train
+        self._vocabulary = Vocabulary.of(
+            (case.report for case in data.train), min_count=settings.min_count
+        )
+        if not self._vocabulary.words:
+            raise InputError(
+                f"No word occurs {settings.min_count} times in the training reports of "
+                f"{data.dataset.sources.reports}. Add reports, or give --set min_count=1."
+            )
+        self.network = Generator(
+            kind,
+            settings,
+            features=data.width,
+            words=len(self._vocabulary),
+            checkpointing=settings.gradient_checkpointing,
+        )
+        self.network.standardise.fit(data.sample_patches())
+        self.description = {
+            "design": settings.model_dump(include=set(Design.model_fields)),
+            "vocabulary": self._vocabulary.words,
+        }
+
+    def batch(self, cases: Sequence[Case]) -> dict[str, Any]:
+        return {"bags": list(map(self._bag, cases)), "reports": list(map(self._report, cases))}
+
+    def validate(self) -> dict[str, float]:
+        cases, device = {case.id: case for case in self._data.val}, self._settings.device
+        if not cases:
+            return {}
+        written, loss = [], 0.0
+        for batch in in_batches((id_, self._bag(case).to(device)) for id_, case in cases.items()):
+            read = self.network.read(list(batch.values()))
+            reports = [self._report(cases[id_]).to(device) for id_ in batch]
+            loss += self.network.loss(read, reports).item() * len(batch)
+            written += self.network.write(read, VALIDATION_TOKENS)
+        sides = map(self._vocabulary.decode, written), (case.report for case in cases.values())
+        ours, theirs = ([first_words(text, VALIDATION_WORDS) for text in side] for side in sides)
+        bleu4 = sentence_bleu(TokenPairs(ours, theirs))["bleu4"].value
+        return {"bleu4": bleu4, "log_likelihood": -loss / len(cases)}
+
+    def _bag(self, case: Case) -> torch.Tensor:
+        settings = self._settings
+        return read_patches(self._data.bags, case.id, settings.max_patches, settings.sampling)
+
+    def _report(self, case: Case) -> torch.Tensor:
+        """A report that is cut gets no END, which would teach the network to stop short."""
+        return torch.tensor(self._vocabulary.encode(case.report)[: self._settings.max_tokens])
+
+
+def make_task(kind: str, data: TrainingData, settings: Settings) -> Task:
+    return GeneratorTask(kind, data, settings)
