@@ -19,15 +19,7 @@ ModelSpecs = ModelSpec | Sequence[ModelSpec] | Mapping[str, ModelSpec] | None
 
 def open_models(specs: ModelSpecs, options: ModelOptions) -> list[Model]:
     """One model, several, or a mapping from the names that the table should use."""
-    named: list[tuple[str | None, ModelSpec]]
-    if isinstance(specs, Mapping):
-        named = list(specs.items())
-    elif isinstance(specs, Sequence) and not isinstance(specs, str):
-        named = [(None, spec) for place, spec in enumerate(specs) if spec not in specs[:place]]
-    else:
-        named = [] if specs is None else [(None, specs)]
-    if options.base_url and not any(str(spec).startswith(SERVER_PREFIX) for _, spec in named):
-        raise InputError(f"--base-url is for a server's model. Give --model {SERVER_PREFIX}NAME.")
+    named = _named(specs)
     models = [_open(spec, name, options) for name, spec in named]
     for name, times in Counter(model.name for model in models).items():
         if times > 1:
@@ -35,6 +27,20 @@ def open_models(specs: ModelSpecs, options: ModelOptions) -> list[Model]:
                 f"Two models are called '{name}'. Name them: model={{'a': f, 'b': g}}."
             )
     return models
+
+
+def find_checkpoints(specs: ModelSpecs) -> list[Checkpoint]:
+    """Those among `specs` that `train` wrote, without importing torch."""
+    paths = (Path(spec) for _, spec in _named(specs) if isinstance(spec, str | os.PathLike))
+    return [Checkpoint.open(path) for path in paths if is_checkpoint(path)]
+
+
+def _named(specs: ModelSpecs) -> list[tuple[str | None, ModelSpec]]:
+    if isinstance(specs, Mapping):
+        return list(specs.items())
+    if isinstance(specs, Sequence) and not isinstance(specs, str):
+        return [(None, spec) for place, spec in enumerate(specs) if spec not in specs[:place]]
+    return [] if specs is None else [(None, specs)]
 
 
 def _open(spec: ModelSpec, name: str | None, options: ModelOptions) -> Model:

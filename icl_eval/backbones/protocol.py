@@ -4,6 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from icl_eval.data.features.bags import Bags
 from icl_eval.models.checkpoint import Checkpoint
 from icl_eval.prompting.messages import Messages
@@ -55,6 +58,7 @@ class Model:
     sees_images: bool = True
     checkpoint: Checkpoint | None = None  # Set for models from `train`, which read features.
     takes_examples: bool = True  # If not, its one arm is k = 0.
+    own_prompt: str | None = None  # The template that it was trained with.
 
     @property
     def details(self) -> Mapping[str, Any]:
@@ -62,6 +66,19 @@ class Model:
         return {}
 
     def generate(self, requests: Iterable[Request]) -> Iterator[Generation | Failure]:
+        raise NotImplementedError
+
+    @property
+    def prompt_source(self) -> str | None:
+        """The template that stands in for `default`. Without examples, it is the slide alone."""
+        return self.own_prompt if self.takes_examples else "{{ query.images }}"
+
+    def note_writer(self) -> "Model":
+        """The model that writes this one's guidelines and feedback, unless another is named."""
+        return self
+
+    def slide_vector(self, bags: Bags, case_id: str) -> NDArray[np.float64]:
+        """For --retrieve-by tokens."""
         raise NotImplementedError
 
     def close(self) -> None:

@@ -54,6 +54,15 @@ def run(
     prompt: Annotated[
         list[str] | None, option("NAME", "A shipped template or a .jinja file. Repeatable.")
     ] = None,
+    context: Annotated[
+        list[str] | None, option("guideline,feedback", "Arms with these notes added. Repeatable.")
+    ] = None,
+    context_model: Annotated[
+        str | None, option("M", "Writes the notes. Default: each model, or its base.")
+    ] = None,
+    decode: Annotated[
+        list[str] | None, option("consensus", "Arms that keep the best of a candidate an example.")
+    ] = None,
     predictions: Annotated[
         list[Path] | None, option("FILE", "Another system's reports, as one more arm. Repeatable.")
     ] = None,
@@ -66,7 +75,14 @@ def run(
     ] = None,
     splits: shared.Splits = None,
     limit: Annotated[int | None, option("N", "Only the first N queries.")] = None,
+    unseen_only: Annotated[
+        bool | None, flag("--unseen-only", "Skip queries whose patient a checkpoint trained on.")
+    ] = None,
     seed: shared.Seed = None,
+    retrieve_by: Annotated[
+        Literal["features", "tokens"] | None,
+        typer.Option(help="Pooled features (default), or a PathGenIC checkpoint's tokens."),
+    ] = None,
     index: shared.Index = None,
     encoder: shared.Encoder = None,
     mpp: shared.Mpp = None,
@@ -90,6 +106,8 @@ def run(
     length: scoring.LengthOption = None,
     vocabulary: scoring.VocabularyOption = None,
     ner: scoring.NerOption = None,
+    label: Annotated[str | None, option("COLUMN", "Also score this slide-level label.")] = None,
+    labels: shared.Labels = None,
 ) -> None:
     """Retrieve examples, generate a report for each k, and score every arm."""
     overrides = given(locals(), "reports", "dry_run")
@@ -138,11 +156,14 @@ def prompts(
 
 
 def _finish(result: "Result") -> None:
+    from icl_eval.report.labels import print_label_scores
     from icl_eval.report.terminal import print_scores
 
     if not processes().is_main:
         return
     print_scores(result.scores)
+    if result.labels is not None:
+        print_label_scores(result.labels)
     log.info("Results are in %s.", result.folder)
     if result.failures:
         failed = count(len({failure.id for failure in result.failures}), "case")

@@ -15,7 +15,6 @@ import charset_normalizer
 
 from icl_eval.support.errors import InputError, first_line, some
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".jsonl", ".ndjson")
 MAX_FILE_BYTES = 2 * 1024**3
 HEADER_WITHIN_ROWS = 20
 
@@ -29,6 +28,7 @@ class Row:
     where: str  # 'reports.csv, row 7', for messages.
     cells: Sequence[Any]  # As stored, one for each heading.
     positions: Mapping[str, int]
+    absent: int = 0  # Cells that the row stops short of; they read as empty.
 
     def __getitem__(self, column: str) -> str:
         """The cell as text; '' where it is empty or the table has no such column."""
@@ -133,12 +133,13 @@ def _body(
     width = max(place for place, heading in enumerate(headings) if heading) + 1
     for number, cells in rows:
         where = f"{path}, row {number}"
-        if any(map(cell_text, cells[len(headings) :])):
+        if any(map(cell_text, cells[width:])):
             raise InputError(
                 f"{where} has {len(cells)} cells but the header has {width}. "
                 "Put quotes around text that contains the separator."
             )
-        yield Row(where, [*cells[:width], *[None] * (width - len(cells))], positions)
+        absent = max(width - len(cells), 0)
+        yield Row(where, [*cells[:width], *[None] * absent], positions, absent)
 
 
 def _readings(path: Path) -> Iterator[Iterator[NumberedCells]]:

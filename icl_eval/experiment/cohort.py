@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from icl_eval.backbones.protocol import Model
 from icl_eval.data.case import Case
 from icl_eval.data.dataset import Dataset
 from icl_eval.data.features.bags import Bags
@@ -24,7 +25,7 @@ from icl_eval.retrieval.vectors import (
 from icl_eval.support.errors import CaseError, InputError, count, some
 from icl_eval.support.files import replacing
 from icl_eval.support.processes import processes
-from icl_eval.support.progress import progress
+from icl_eval.support.progress import progress, track
 
 VIEW_THREADS = 4
 
@@ -87,6 +88,13 @@ class Cohort:
         origin = stated_origin(found.bags.store.origin, settings.encoder)
         cohort = replace(self, vectors=found.vectors, bags=found.bags, origin=origin, notes=notes)
         return cohort.without(found.failures)
+
+    def with_token_vectors(self, model: Model) -> Self:
+        """Retrieve by a connector's tokens, as PathGenIC does, rather than by pooled features."""
+        assert self.bags is not None, "with_vectors comes first."
+        mine = processes().share([case.id for case in _distinct([*self.pool, *self.queries])])
+        pairs = [(id_, model.slide_vector(self.bags, id_)) for id_ in track(mine, "Slide tokens")]
+        return replace(self, vectors=dict(processes().gather(pairs)))
 
     def with_views(
         self, cases: Iterable[Case], *, into: Path | None, mpp: float | None, **options: Any

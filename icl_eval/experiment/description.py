@@ -8,15 +8,15 @@ from pydantic import NonNegativeInt
 from icl_eval.data.dataset import Dataset, load_dataset
 from icl_eval.experiment.result import Result
 from icl_eval.experiment.runner import evaluate
-from icl_eval.experiment.settings import Settings, Several, Text
-from icl_eval.support.documents import read_yaml, validated
+from icl_eval.experiment.settings import Settings
+from icl_eval.support.documents import Several, Text, read_yaml, validated
 from icl_eval.support.files import StrPath
 
-PATHS = ("reports", "slides", "features", "out", "predictions", "vocabulary")
-NAMES_OR_PATHS = ("splits", "index", "encoder", "prompt", "model", "ner")
+PATHS = ("reports", "slides", "features", "out", "predictions", "vocabulary", "labels")
+NAMES_OR_PATHS = ("splits", "index", "encoder", "prompt", "model", "context_model", "ner")
 # A run's config.yaml is an experiment file with these records added.
 RECORDS = (
-    *("format_version", "query_count", "recipe", "feature_origin"),
+    *("format_version", "query_ids", "recipe", "feature_origin"),
     *("models", "templates", "arms", "versions"),
 )
 
@@ -27,6 +27,7 @@ class Experiment(Settings):
     features: Path | None = None
     splits: tuple[NonNegativeInt | float, ...] | Text | None = None
     model: Several[Text] = ()
+    context_model: Text | None = None
     out: Path | None = None
 
     def dataset(self) -> Dataset:
@@ -40,7 +41,7 @@ class Experiment(Settings):
 
     def arguments(self) -> dict[str, Any]:
         """For `evaluate` and `dry_run`."""
-        return self.model_dump(include={*Settings.model_fields, "model", "out"})
+        return self.model_dump(include={*Settings.model_fields, "model", "context_model", "out"})
 
 
 def describe_experiment(source: StrPath, **overrides: Any) -> Experiment:

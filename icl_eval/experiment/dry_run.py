@@ -1,12 +1,15 @@
 """What a run would ask of each model, before anything is spent."""
 
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from icl_eval.backbones.loading import ModelSpecs
+from icl_eval.backbones.answers import AnswerLog
+from icl_eval.backbones.asking import Unasked
+from icl_eval.backbones.loading import ModelSpec, ModelSpecs
 from icl_eval.backbones.protocol import Request
 from icl_eval.data.dataset import Dataset
-from icl_eval.experiment.answers import AnswerLog
 from icl_eval.experiment.folder import RunFolder, claim
 from icl_eval.experiment.history import History
 from icl_eval.experiment.plan import make_plan
@@ -38,31 +41,40 @@ class Workload:
 
 
 def dry_run(
-    data: Dataset, *, model: ModelSpecs, out: StrPath | None = None, **settings: Any
+    data: Dataset,
+    *,
+    model: ModelSpecs,
+    out: StrPath | None = None,
+    context_model: ModelSpec | None = None,
+    **settings: Any,
 ) -> list[Workload]:
     """Take `evaluate`'s arguments, call no model and leave `out` as it is."""
     checked = validated(Settings, settings, "Settings")
+    requests: dict[str, dict[str, Request]] = defaultdict(dict)
+    saved: Counter[str] = Counter()
     with claim(None) as empty:
         folder = empty if out is None else RunFolder(out)
-        plan = make_plan(data, model, checked, History.of(folder), views=None)
+        history = History.of(folder)
+        plan = make_plan(data, model, checked, history, context_model=context_model, views=None)
         answers = AnswerLog(folder.answers)
-    workloads = []
-    for name in (each.name for each in plan.models):
-        sweep = plan.sweep(name, answers)
-        tasks = [
-            task for task in plan.tasks if task.arm.model == name and task.arm in plan.requested
-        ]
-        missing = [found for _, found in map(sweep.look_up, tasks) if isinstance(found, Request)]
-        requests = {request.id: request for request in missing}.values()
-        characters = sum(len(text_of(turn)) for request in requests for turn in request.messages)
-        workloads.append(
-            Workload(
-                model=name,
-                requests=len(requests),
-                saved=len(tasks) - len(missing),
-                images=sum(len(image_paths(request.messages)) for request in requests),
-                text_tokens=round(characters / CHARACTERS_A_TOKEN),
-                max_output_tokens=sum(request.max_new_tokens for request in requests),
-            )
-        )
-    return workloads
+        for name in (each.name for each in plan.roster.swept):
+            sweep = plan.sweep(name, answers, rehearse=True)
+            tasks = [t for t in plan.tasks if t.arm.model == name and t.arm in plan.requested]
+            results = sweep.run(sweep.with_notes(tasks))
+            saved[name] = sum(not isinstance(result, Unasked) for _, result in results)
+            requests[name] |= sweep.asker.unasked
+            for context in sweep.context.values():
+                requests[plan.roster.records[name].writer or name] |= context.writer.unasked
+    return [_workload(name, list(own.values()), saved[name]) for name, own in requests.items()]
+
+
+def _workload(model: str, requests: Sequence[Request], saved: int) -> Workload:
+    characters = sum(len(text_of(turn)) for request in requests for turn in request.messages)
+    return Workload(
+        model=model,
+        requests=len(requests),
+        saved=saved,
+        images=sum(len(image_paths(request.messages)) for request in requests),
+        text_tokens=round(characters / CHARACTERS_A_TOKEN),
+        max_output_tokens=sum(request.max_new_tokens for request in requests),
+    )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from icl_eval.experiment.answers import AnswerLog
+from icl_eval.backbones.answers import AnswerLog
 from icl_eval.experiment.folder import RunFolder
 from icl_eval.prompting.messages import with_images_in
 from icl_eval.support.errors import InputError

@@ -12,6 +12,7 @@ import yaml
 
 from icl_eval.data.prediction import Prediction
 from icl_eval.experiment.rows import FailedCase
+from icl_eval.metrics.labels import LabelScores
 from icl_eval.metrics.scores import Scores
 from icl_eval.report.spreadsheet import write_csv
 from icl_eval.support.documents import read_yaml, require_version
@@ -32,6 +33,10 @@ class RunFolder:
         self.failures = self.path / "failures.jsonl"
         self.scores = self.path / "scores.json"
         self.spreadsheet = self.path / "scores.csv"
+        self.case_scores = self.path / "case-scores.csv"
+        self.cases = self.path / "cases.jsonl"
+        self.labels = self.path / "labels.jsonl"
+        self.page = self.path / "report.html"
         self.answers = self.path / "answers"
         self.views = self.path.absolute() / "views"
 
@@ -52,7 +57,7 @@ class RunFolder:
 
     def write_rows(self, predictions: Iterable[Prediction], failures: Iterable[FailedCase]) -> None:
         # Scores go first: they must never lie beside predictions that they were not made from.
-        for derived in (self.scores, self.spreadsheet):
+        for derived in (self.scores, self.spreadsheet, self.case_scores, self.labels, self.page):
             derived.unlink(missing_ok=True)
         write_lines(self.predictions, map(_record, predictions))
         write_lines(self.failures, map(_record, failures))
@@ -62,9 +67,24 @@ class RunFolder:
             self.predictions if isinstance(row, Prediction) else self.failures, _record(row)
         )
 
-    def write_scores(self, scores: Scores) -> None:
+    def write_labels(
+        self, answers: Mapping[str, Mapping[str, str | None]], truth: Mapping[str, str]
+    ) -> None:
+        lines = (
+            {"arm": arm, "id": id_, "prediction": answer, "label": truth[id_]}
+            for arm, own in answers.items()
+            for id_, answer in own.items()
+        )
+        write_lines(self.labels, lines)
+
+    def write_scores(
+        self, scores: Scores, labels: LabelScores | None, cases: Iterable[Mapping[str, Any]]
+    ) -> None:
+        write_lines(self.cases, cases)
+        write_csv(scores.per_case(), self.case_scores)
         write_csv(scores.table(), self.spreadsheet)
-        write_text(self.scores, json.dumps(scores.to_dict(), indent=1, allow_nan=False) + "\n")
+        content = scores.to_dict() | ({"labels": labels.to_dict()} if labels else {})
+        write_text(self.scores, json.dumps(content, indent=1, allow_nan=False) + "\n")
 
 
 @contextmanager

@@ -1,19 +1,22 @@
 """What a run folder already holds, and which new settings may join it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from icl_eval.data.dataset import Sources
+from icl_eval.data.case import Case
+from icl_eval.data.dataset import Dataset, Sources
 from icl_eval.experiment.arms import Arm
 from icl_eval.experiment.folder import RunFolder
+from icl_eval.experiment.roster import Roster
 from icl_eval.experiment.settings import Settings
-from icl_eval.support.errors import InputError
+from icl_eval.models.checkpoint import Checkpoint, is_checkpoint
+from icl_eval.support.errors import InputError, count, some
 from icl_eval.support.lines import read_lines
 
 # Changing one of these would replace finished rows with others under the same arm's name.
-FIXED_BY_ANY_ARM = ("queries", "exclude", "seed")
+FIXED_BY_ANY_ARM = ("queries", "exclude", "seed", "mpp", "retrieve_by")
 FIXED_BY_MODEL_ARMS = (
     "example_words",
     "max_new_tokens",
@@ -22,53 +25,56 @@ FIXED_BY_MODEL_ARMS = (
     "view_size",
     "view_count",
 )
+NEVER_OVERWRITTEN = "Finished work is never overwritten: give another --out"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class History:
     folder: Path
     config: Mapping[str, Any] = field(default_factory=dict)
-    has_answers: bool = False
+    arms: tuple[Arm, ...] = ()  # Empty until some model has answered.
     failures: Mapping[tuple[Arm, str], str] = field(default_factory=dict)  # By arm and query.
-    arms: tuple[Arm, ...] = ()
 
     @classmethod
     def of(cls, folder: RunFolder) -> Self:
         config = folder.read_config()
         if not folder.predictions.exists() and not folder.answers.exists():
             return cls(folder=folder.path)
-        has_answers = any(folder.answers.glob("*.jsonl"))
-        named = config.get("arms", {}) if has_answers else {}
-        arms = {name: Arm(**arm) for name, arm in named.items()}
+        named = config.get("arms", {}) if any(folder.answers.glob("*.jsonl")) else {}
+        arms = {name: Arm.from_record(record) for name, record in named.items()}
         failures = {
             (arms[line["arm"]], line["id"]): line["reason"]
             for line in read_lines(folder.failures)
             if line["arm"] in arms
         }
-        return cls(
-            folder=folder.path,
-            config=config,
-            has_answers=has_answers,
-            failures=failures,
-            arms=tuple(arms.values()),
-        )
+        return cls(folder=folder.path, config=config, arms=tuple(arms.values()), failures=failures)
+
+    def models(self) -> Mapping[str, Mapping[str, Any]]:
+        return self.config["models"] if self.arms else {}
+
+    def checkpoints(self) -> list[Checkpoint]:
+        """Those behind its arms, whose split and patients still bind the run."""
+        folders = (record["checkpoint"] for record in self.models().values())
+        return [Checkpoint.open(Path(f)) for f in folders if f and is_checkpoint(Path(f))]
+
+    def imports(self) -> list[Path]:
+        return [path for path in map(Path, self.config.get("predictions", [])) if path.exists()]
 
     def inherit(self, settings: Settings) -> Settings:
-        """Settings left to their automatic value keep the one that the saved answers used."""
-        if not self.has_answers or not self.config:
-            return settings
-        return settings.with_defaults(**{name: self.config[name] for name in FIXED_BY_MODEL_ARMS})
+        """Settings left to their automatic value keep the one that the folder has."""
+        names = ["mpp", "label", "labels"] if self.config else []
+        names += FIXED_BY_MODEL_ARMS if self.arms else ()
+        values = {name: self.config[name] for name in names}
+        if values.get("labels"):
+            values["labels"] = Path(values["labels"])
+        return settings.with_defaults(**values)
 
     def require_compatible(self, settings: Settings, sources: Sources) -> None:
         if not self.config:
             return
-        for name in (*FIXED_BY_ANY_ARM, *(FIXED_BY_MODEL_ARMS if self.has_answers else ())):
+        for name in (*FIXED_BY_ANY_ARM, *(FIXED_BY_MODEL_ARMS if self.arms else ())):
             if self.config[name] not in (None, getattr(settings, name)):
                 raise self._conflict(name, self.config[name], getattr(settings, name))
-        if self.config["mpp"] not in (None, settings.mpp):
-            raise self._conflict("mpp", self.config["mpp"], settings.mpp)
-        if settings.limit is not None and settings.limit < self.config["query_count"]:
-            raise self._conflict("limit", self.config["query_count"], settings.limit)
         was, now = _flat(self.config["recipe"]), _flat(settings.recipe().model_dump())
         for name in was:
             if was[name] != now[name]:
@@ -78,10 +84,27 @@ class History:
             if not _same_source(saved, given and str(given)):
                 raise self._conflict(name, saved, given)
 
+    def require_queries_kept(self, queries: Sequence[Case], data: Dataset) -> None:
+        """Queries may be added, or deleted from the reports; a lower --limit may not drop them."""
+        dropped = {case.id for case in data.cases} - {query.id for query in queries}
+        if lost := [id_ for id_ in self.config.get("query_ids", ()) if id_ in dropped]:
+            raise InputError(
+                f"{self.folder} holds results for {count(len(lost), 'query', 'queries')} that this "
+                f"run's --limit or splits leave out ({some(lost, 3)}). {NEVER_OVERWRITTEN}."
+            )
+
+    def require_same_models(self, roster: Roster) -> None:
+        for name, saved in self.models().items():
+            record = roster.records[name]
+            for setting in ("visual_mode", "writer"):
+                if saved[setting] not in (None, getattr(record, setting)):
+                    what = f"{name}'s {setting.replace('writer', 'context_model')}"
+                    raise self._conflict(what, saved[setting], getattr(record, setting))
+
     def _conflict(self, name: str, saved: object, given: object) -> InputError:
         return InputError(
             f"{self.folder} holds results made with {name} = {saved}, and this run has {given}. "
-            "Finished work is never overwritten: give another --out, or keep the old value."
+            f"{NEVER_OVERWRITTEN}, or keep the old value."
         )
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from icl_eval.data.case import Case
 from icl_eval.data.dataset import Dataset
+from icl_eval.data.features.table import FeatureTable
 from icl_eval.experiment.cohort import Cohort
 from icl_eval.experiment.settings import IndexSettings
 from icl_eval.retrieval.index import SlideIndex
@@ -34,9 +35,13 @@ def build_index(data: Dataset, *, out: StrPath, **settings: Any) -> SavedIndex:
     cohort = Cohort.of(data, queries=()).with_vectors(data, checked)
     if data.sources.slides:
         cohort = cohort.with_views(cohort.pool, into=folder / VIEWS, mpp=checked.mpp, **options)
+    assert cohort.bags is not None
     saved = SavedIndex(
         folder=folder,
-        pool=tuple(replace(case, slide_names=_file_names(case, data)) for case in cohort.pool),
+        pool=tuple(
+            replace(case, slide_names=_file_names(case, data), features=cohort.bags.keys[case.id])
+            for case in cohort.pool
+        ),
         index=SlideIndex.build(cohort.matrix(cohort.pool), recipe),
         recipe=recipe,
         origin=cohort.origin,
@@ -44,6 +49,7 @@ def build_index(data: Dataset, *, out: StrPath, **settings: Any) -> SavedIndex:
         view_options=options,
         failures=cohort.failures,
         notes=cohort.notes,
+        feature_table=str(data.store.path) if isinstance(data.store, FeatureTable) else None,
     )
     if processes().is_main:
         saved.save()

@@ -1,31 +1,32 @@
-"""Everything about a run that is settled before a model loads: arms, cases and examples."""
+"""Everything about a run that is settled before a model generates: arms, cases and examples."""
 
-import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from icl_eval.backbones.loading import ModelSpecs, open_models
+from icl_eval.backbones.answers import AnswerLog
+from icl_eval.backbones.asking import Asker
+from icl_eval.backbones.loading import ModelSpec, ModelSpecs, find_checkpoints, open_models
 from icl_eval.backbones.protocol import Model
 from icl_eval.data.dataset import Dataset
-from icl_eval.data.prediction import VisualMode
-from icl_eval.experiment.answers import AnswerLog
+from icl_eval.experiment import trained
 from icl_eval.experiment.arms import Arm, grid, name_arms
 from icl_eval.experiment.cohort import Cohort
 from icl_eval.experiment.history import History
-from icl_eval.experiment.rows import read_imported
+from icl_eval.experiment.imported import Imported, read_imported
+from icl_eval.experiment.labelling import Labelling
+from icl_eval.experiment.roster import Roster, load_templates, with_earlier_templates
 from icl_eval.experiment.settings import DEFAULT_K, Settings
 from icl_eval.experiment.sweep import Sweep, Task
+from icl_eval.experiment.tasks import make_tasks
+from icl_eval.methods.context import ContextWriter, require_categories
 from icl_eval.metrics.scorer import Scorer
+from icl_eval.prompting.composer import Composer, Visuals, as_pixels, as_tokens, no_visuals
 from icl_eval.prompting.template import Template
 from icl_eval.retrieval.exclusion import Exclusions
-from icl_eval.retrieval.index import SlideIndex
 from icl_eval.retrieval.selection import Retriever
-from icl_eval.support.errors import InputError
-from icl_eval.support.processes import processes
 
 RECORDED_PACKAGES = ("icl-eval", "torch", "transformers", "faiss-cpu", "numpy", "openslide-python")
 
@@ -33,166 +34,192 @@ RECORDED_PACKAGES = ("icl-eval", "torch", "transformers", "faiss-cpu", "numpy", 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Plan:
     data: Dataset
+    folder: Path
     settings: Settings
     scorer: Scorer
     cohort: Cohort
     retriever: Retriever
-    models: Sequence[Model]  # Those asked for now.
-    model_records: Mapping[str, Mapping[str, Any]]  # Those, and the folder's earlier ones.
+    roster: Roster
     templates: Mapping[str, Template]
     arms: Mapping[Arm, str]  # With their names; the folder's earlier arms too.
     requested: frozenset[Arm]  # Only these may call a model.
-    tasks: Sequence[Task]  # A query's tasks lie together, shortest first.
-    imported: Mapping[str, Mapping[str, str]]
+    tasks: Sequence[Task]
+    imported: Imported
+    labelling: Labelling | None
 
-    def visual_mode(self, model: str) -> VisualMode:
-        return self.model_records[model]["visual_mode"]  # type: ignore[no-any-return]
-
-    def sweep(self, model: str, answers: AnswerLog) -> Sweep:
+    def sweep(self, model: str, answers: AnswerLog, *, rehearse: bool) -> Sweep:
+        """A rehearsal calls no model: it finds what is saved and notes what is not."""
+        settings, record = self.settings, self.roster.records[model]
+        assert settings.example_words and settings.max_new_tokens, "with_lengths_for sets these."
+        asker = self._asker(model, answers, rehearse)
+        writer = (
+            asker
+            if record.writer in (None, model)
+            else self._asker(record.writer, answers, rehearse)
+        )
+        visuals = self._visuals(model)
+        composers = {
+            prompt: Composer(
+                template=self.roster.template(model, prompt, self.templates),
+                visuals=visuals,
+                example_words=settings.example_words,
+            )
+            for prompt in dict.fromkeys(arm.prompt for arm in self.arms if arm.model == model)
+        }
+        context = {
+            prompt: ContextWriter(
+                writer=writer,
+                drafter=asker,
+                composer=composer,
+                draft_tokens=settings.max_new_tokens,
+                pool=self.cohort.pool,
+                exclude=settings.exclude,
+                seed=settings.seed,
+                folder=self.folder / "context",
+            )
+            for prompt, composer in composers.items()
+        }
         return Sweep(
-            fingerprint=self.model_records[model]["fingerprint"],
-            reusable=self.model_records[model]["reusable"],
-            templates=self.templates,
-            views=self.cohort.views if self.visual_mode(model) == "pixels" else {},
-            settings=self.settings,
-            answers=answers,
+            asker=asker,
+            composers=composers,
+            context=context,
+            max_new_tokens=settings.max_new_tokens,
+            cut=settings.example_words,
         )
 
     def config(self) -> dict[str, Any]:
         sources = asdict(self.data.sources)
-        details = {model.name: model.details for model in self.models}
         return {
             **{name: sources[name] for name in ("reports", "slides", "features", "splits")},
-            "model": list(details),
+            "model": [model.name for model in self.roster.swept],
             **self.settings.model_dump(),
-            "query_count": len(self.cohort.queries),
+            "query_ids": [query.id for query in self.cohort.queries],
             "recipe": self.settings.recipe().model_dump(),
             "feature_origin": dict(self.cohort.origin),
-            "models": {n: {**r, **details.get(n, {})} for n, r in self.model_records.items()},
-            "templates": {name: template.path for name, template in self.templates.items()},
+            "models": self.roster.config(),
+            "templates": {name: template.where for name, template in self.templates.items()},
             "arms": {name: asdict(arm) for arm, name in self.arms.items()},
             "versions": {package: version(package) for package in RECORDED_PACKAGES},
         }
 
+    def _asker(self, model: str, answers: AnswerLog, rehearse: bool) -> Asker:
+        record = self.roster.records[model]
+        return Asker(
+            model=None if rehearse else self.roster.models[model],
+            fingerprint=record.fingerprint,
+            reusable=record.reusable,
+            answers=answers,
+            bags=self.cohort.bags if record.visual_mode == "tokens" else None,
+        )
+
+    def _visuals(self, model: str) -> Visuals:
+        mode = self.roster.records[model].visual_mode
+        if mode == "tokens" and self.cohort.bags is not None:
+            return as_tokens(self.cohort.bags)
+        return as_pixels(self.cohort.views) if mode == "pixels" else no_visuals
+
 
 def make_plan(
-    data: Dataset, specs: ModelSpecs, settings: Settings, history: History, views: Path | None
+    data: Dataset,
+    specs: ModelSpecs,
+    settings: Settings,
+    history: History,
+    *,
+    context_model: ModelSpec | None,
+    views: Path | None,
 ) -> Plan:
     """Cheap checks come first, so bad input is refused before anything slow starts."""
     scorer = settings.scorer()
     settings = history.inherit(settings).with_lengths_for(scorer.words)
     history.require_compatible(settings, data.sources)
-    cohort = Cohort.of(data, data.split(settings.queries)[: settings.limit])
+    checkpoints = find_checkpoints(specs)
+    guards = [*history.checkpoints(), *checkpoints]
+    data = trained.with_trained_split(data, guards)
+    queries, notes = trained.unseen_queries(data.split(settings.queries), guards, settings)
+    history.require_queries_kept(queries[: settings.limit], data)
+    cohort = Cohort.of(replace(data, notes=(*data.notes, *notes)), queries[: settings.limit])
     exclusions = Exclusions(cohort.pool, cohort.queries, settings.exclude)
     exclusions.require(max(settings.k or [1]))
-    settings, imported = _with_imports(settings, history, data, cohort)
-    templates = _templates(settings.prompt)
-    prompts = list(templates)
-
-    models = open_models(specs, settings.model_options())
     largest = exclusions.available().min()
-    ks = settings.k or tuple(k for k in DEFAULT_K if k <= largest)
-    records = {model.name: _record(model, data) for model in models}
-    for template in templates.values():
-        template.check(
-            k=max(ks), pixels=any(r["visual_mode"] == "pixels" for r in records.values())
-        )
-    requested = grid(list(records), ks, settings.select, prompts)
+    settings = settings.with_defaults(k=tuple(k for k in DEFAULT_K if k <= largest))
+    if any("guideline" in parts for parts in settings.context):
+        require_categories(cohort.pool)
+    imported = read_imported([*history.imports(), *settings.predictions], data, cohort.queries)
+    labelling = Labelling.of(data, cohort.queries, settings, guards)
+    templates = load_templates(settings.prompt)
 
-    for name, path in history.config.get("templates", {}).items():
-        with suppress(InputError):
-            templates.setdefault(name, Template(path if Path(path).exists() else name))
+    roster = _roster(specs, context_model, settings, history, has_slides=bool(data.sources.slides))
+    requested = _requested(roster, templates, settings)
+    templates = with_earlier_templates(templates, history.config.get("templates", {}))
     earlier = [arm for arm in history.arms if arm.prompt in templates and arm.k <= largest]
     arms = name_arms(list(dict.fromkeys([*earlier, *requested])))
-    for name in dict.fromkeys(arm.model for arm in earlier):
-        saved = history.config["models"][name]
-        if name not in records or records[name].items() <= saved.items():
-            records[name] = saved  # It also says how the saved answers were made.
+    precisions = (model.details.get("dtype") for model in roster.swept)
 
     cohort = cohort.with_vectors(data, settings)
-    pixel_models = {name for name, record in records.items() if record["visual_mode"] == "pixels"}
-    cohort, retriever, tasks = _retrieve(cohort, list(arms), pixel_models, settings, views)
-    precisions = (model.details.get("dtype") for model in models)
+    trained.require_features(cohort, checkpoints)
+    if settings.retrieve_by == "tokens":
+        cohort = cohort.with_token_vectors(trained.token_source(roster.swept))
+    pixel_models = {n for n, record in roster.records.items() if record.visual_mode == "pixels"}
+    cohort, retriever, tasks = make_tasks(
+        cohort, list(arms), settings, pixel_models=pixel_models, views=views
+    )
     return Plan(
         data=data,
-        settings=settings.with_defaults(k=ks, dtype=next(filter(None, precisions), None)),
+        folder=history.folder,
+        settings=settings.with_defaults(dtype=next(filter(None, precisions), None)).model_copy(
+            update={"predictions": imported.paths}
+        ),
         scorer=scorer,
         cohort=cohort,
         retriever=retriever,
-        models=models,
-        model_records=records,
+        roster=roster,
         templates=templates,
         arms=arms,
         requested=frozenset(requested),
         tasks=tasks,
         imported=imported,
+        labelling=labelling,
     )
 
 
-def _record(model: Model, data: Dataset) -> dict[str, Any]:
-    return {
-        # With no fingerprint, a new one for each attempt means that no answer is ever reused.
-        "fingerprint": model.fingerprint or processes().gather([uuid.uuid4().hex])[0],
-        "reusable": model.fingerprint is not None,
-        "visual_mode": "pixels" if data.sources.slides and model.sees_images else "none",
-    }
-
-
-def _templates(names: Sequence[str]) -> dict[str, Template]:
-    templates: dict[str, Template] = {}
-    for template in map(Template, names):
-        if (other := templates.setdefault(template.name, template)).path != template.path:
-            raise InputError(f"{other.path} and {template.path} have one name. Rename one.")
-    return templates
-
-
-def _with_imports(
-    settings: Settings, history: History, data: Dataset, cohort: Cohort
-) -> tuple[Settings, dict[str, dict[str, str]]]:
-    earlier = [path for path in map(Path, history.config.get("predictions", [])) if path.exists()]
-    paths = tuple(dict.fromkeys(path.resolve() for path in (*earlier, *settings.predictions)))
-    imported: dict[str, dict[str, str]] = {}
-    for path in paths:
-        for arm, texts in read_imported(path, data, cohort.queries).items():
-            imported[f"{path.parent.name}/{arm}" if arm in imported else arm] = texts
-    return settings.model_copy(update={"predictions": paths}), imported
-
-
-def _retrieve(
-    cohort: Cohort,
-    arms: Sequence[Arm],
-    pixel_models: set[str],
+def _roster(
+    specs: ModelSpecs,
+    context_model: ModelSpec | None,
     settings: Settings,
-    views: Path | None,
-) -> tuple[Cohort, Retriever, list[Task]]:
-    """Choose the examples. One whose view fails leaves the pool, and they are chosen again."""
-    recipe = settings.recipe()
-    while True:
-        retriever = Retriever(
-            pool=cohort.pool,
-            index=SlideIndex.build(cohort.matrix(cohort.pool), recipe),
-            queries=cohort.queries,
-            query_vectors=cohort.matrix(cohort.queries),
-            exclude=settings.exclude,
-            seed=settings.seed,
+    history: History,
+    *,
+    has_slides: bool,
+) -> Roster:
+    options = settings.model_options()
+    swept = open_models(specs, options)
+    writers: dict[str, Model] = {}
+    if any(settings.context):
+        chosen = open_models(context_model, options)
+        writers = {m.name: (chosen or [m.note_writer()])[0] for m in swept if m.takes_examples}
+    roster = Roster.of(swept, writers, history.models(), has_slides=has_slides)
+    history.require_same_models(roster)
+    return roster
+
+
+def _requested(roster: Roster, templates: Mapping[str, Template], settings: Settings) -> list[Arm]:
+    assert settings.k
+    arms = []
+    for model in roster.swept:
+        if not model.takes_examples:
+            arms.append(Arm(model=model.name))
+            continue
+        for prompt in templates:
+            roster.template(model.name, prompt, templates).check(
+                k=max(settings.k),
+                sees_slides=roster.records[model.name].visual_mode != "none",
+                context={part for parts in settings.context for part in parts},
+            )
+        arms += grid(
+            model.name,
+            ks=settings.k,
+            selectors=settings.select,
+            prompts=list(templates),
+            contexts=settings.context,
+            decodings=settings.decode,
         )
-        retriever.exclusions.require(max((arm.k for arm in arms), default=1))
-        choices = {(arm.selector, arm.k) for arm in arms}
-        chosen = {(by, k): retriever.select(by or "nearest", k) for by, k in choices}
-        tasks = [
-            Task(arm=arm, query=query, examples=chosen[arm.selector, arm.k][number])
-            for number, query in enumerate(cohort.queries)
-            for arm in arms
-        ]
-        shown = [
-            case
-            for task in tasks
-            if task.arm.model in pixel_models
-            for case in (task.query, *(example.case for example in task.examples))
-        ]
-        failed = len(cohort.failures)
-        if shown:
-            options = settings.view_options()
-            cohort = cohort.with_views(shown, into=views, mpp=settings.mpp, **options)
-        if len(cohort.failures) == failed:
-            return cohort, retriever, tasks
+    return arms

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from icl_eval.data.prediction import Prediction
 from icl_eval.experiment.rows import FailedCase
+from icl_eval.metrics.labels import LabelScores
 from icl_eval.metrics.scores import Scores
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 class Result:
     folder: Path | None
     scores: Scores = field(repr=False)
+    labels: LabelScores | None = field(repr=False)  # With `label=`.
     predictions: tuple[Prediction, ...] = field(repr=False)
     failures: tuple[FailedCase, ...] = field(repr=False)
 

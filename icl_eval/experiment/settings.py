@@ -2,12 +2,10 @@
 
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeInt,
@@ -17,37 +15,18 @@ from pydantic import (
 
 from icl_eval.backbones.protocol import ModelOptions
 from icl_eval.data.prediction import Exclusion
+from icl_eval.methods.consensus import Decoding
+from icl_eval.methods.context import Parts
 from icl_eval.metrics.scorer import Scorer
 from icl_eval.retrieval.recipe import IndexRecipe, load_recipe
 from icl_eval.retrieval.selection import Selector
+from icl_eval.support.documents import Commas, File, Several, Text
 from icl_eval.support.hardware import Precision
 
 DEFAULT_K = (0, 1, 3, 5)
 UNCUT_WORDS = 500  # Stands in for the cut under protocols that have none.
 # About 95% of OCR reports fit their first 100 words in 400 tokens of SmolVLM's tokenizer.
 TOKENS_A_WORD = 4
-
-T = TypeVar("T")
-
-
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str | int | Path) else list(value)
-
-
-def _split_commas(value: Any) -> Any:
-    parts = (item.split(",") if isinstance(item, str) else [item] for item in _as_list(value))
-    return [part.strip() if isinstance(part, str) else part for each in parts for part in each]
-
-
-def _distinct(values: tuple[T, ...]) -> tuple[T, ...]:
-    return tuple(dict.fromkeys(values))
-
-
-Text = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
-Several = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
-Commas = Annotated[
-    tuple[T, ...], BeforeValidator(_split_commas), AfterValidator(_distinct), Field(min_length=1)
-]
 
 
 class IndexSettings(BaseModel):
@@ -76,12 +55,16 @@ class Settings(IndexSettings):
     k: Commas[NonNegativeInt] | None = None
     select: Commas[Selector] = ("nearest",)
     prompt: Annotated[Several[Text], Field(min_length=1)] = ("default",)
+    context: Several[Parts] = ()
+    decode: Commas[Decoding] = ("greedy",)
     predictions: Several[Path] = ()
 
     # The cases.
     queries: Literal["test", "val"] = "test"
     exclude: Exclusion = "patient"
     limit: PositiveInt | None = None
+    unseen_only: bool = False
+    retrieve_by: Literal["features", "tokens"] = "features"
     seed: NonNegativeInt = 0
 
     # Generation. The two lengths default to what the protocol's cut needs.
@@ -97,8 +80,10 @@ class Settings(IndexSettings):
     protocol: str = "first100"
     metrics: Commas[str] | None = None
     length: Commas[PositiveInt] | None = None
-    vocabulary: Path | None = None
+    vocabulary: File | None = None
     ner: Text | None = None
+    label: str | None = None
+    labels: File | None = None
 
     def scorer(self) -> Scorer:
         return Scorer(

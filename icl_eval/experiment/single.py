@@ -1,36 +1,40 @@
 """A report for one new slide, from a saved index."""
 
 import logging
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from icl_eval.backbones.answers import AnswerLog
+from icl_eval.backbones.asking import Asker, Question
 from icl_eval.backbones.loading import ModelSpec, open_models
 from icl_eval.backbones.protocol import Failure
 from icl_eval.data.case import Case
 from icl_eval.data.dataset import open_features
+from icl_eval.data.features.bags import Bags
 from icl_eval.data.features.formats import is_feature_file
 from icl_eval.data.features.store import Origin, describe_origin, origins_conflict
 from icl_eval.data.patients import known_patient
 from icl_eval.data.prediction import VisualMode
 from icl_eval.data.slide_files import SlideFile, find_slides
-from icl_eval.experiment.answers import AnswerLog
-from icl_eval.experiment.arms import grid
 from icl_eval.experiment.cohort import stated_origin
 from icl_eval.experiment.folder import claim
+from icl_eval.experiment.roster import Roster, load_templates
 from icl_eval.experiment.settings import Settings
-from icl_eval.experiment.sweep import Sweep, Task
-from icl_eval.prompting.template import Template
+from icl_eval.prompting.composer import Composer, Visuals, as_pixels, as_tokens, no_visuals
 from icl_eval.retrieval.saved import SavedIndex, open_index
 from icl_eval.retrieval.selection import Examples, Retriever
-from icl_eval.retrieval.vectors import Vector, pool_patches, vectors_from_slides
+from icl_eval.retrieval.vectors import Vector, vectors_from_features, vectors_from_slides
 from icl_eval.support.documents import validated
 from icl_eval.support.errors import CaseError, InputError, some
 from icl_eval.support.files import StrPath
 
 DEFAULT_K = 3
+NEW_SLIDE = ""  # Its id in prompts; no pool case can have it.
 SAME_SLIDE = 0.9999  # A cosine that only a copy of the slide reaches.
 SETTINGS = {
     *("select", "prompt", "seed", "encoder", "mpp", "example_words", "max_new_tokens", "dtype"),
@@ -82,42 +86,50 @@ def generate(
         patient=known_patient(patient or "", path.name) or str(path.absolute()),
         slides=(file.path,) if file else (),
     )
-    template = Template(checked.prompt[0])
     (backbone,) = open_models(model, checked.model_options())
-    vector = _vector(query, features or (None if file else path), saved, checked)
+    roster = Roster.of([backbone], {}, {}, has_slides=bool(file and saved.views))
+    templates = load_templates(checked.prompt[:1])
+    template = roster.template(backbone.name, next(iter(templates)), templates)
+    bag, vector = _features(query, features or (None if file else path), saved, checked)
     retriever = _retriever(query, vector, saved, checked.seed)
     k = min(DEFAULT_K, int(retriever.exclusions.available()[0])) if k is None else k
+    k = k if backbone.takes_examples else 0
     retriever.exclusions.require(k)
     (examples,) = retriever.select(checked.select[0], k)
+    cases = [example.case for example in examples]
 
-    views: dict[str, tuple[Path, ...]] = {}
-    if file and backbone.sees_images and saved.views:
+    mode = roster.records[backbone.name].visual_mode
+    template.check(k=k, sees_slides=mode != "none")
+    visuals: Visuals = no_visuals
+    bags = None
+    if mode == "pixels":
         from icl_eval.slides.views import make_views
 
-        views = {**saved.views, "": make_views(query.slides, mpp=checked.mpp, **saved.view_options)}
-    template.check(k=k, pixels=bool(views))
-    (arm,) = grid([backbone.name], [k], checked.select[:1], [template.name])
-    with claim(None) as scratch:
-        sweep = Sweep(
-            fingerprint="",
-            reusable=False,
-            templates={template.name: template},
-            views=views,
-            settings=checked,
-            answers=AnswerLog(scratch.answers),
-        )
-        # The empty id keeps the query's view apart from that of a pool case with its name.
-        task = Task(arm=arm, query=replace(query, id=""), examples=examples)
-        ((task, answer),) = sweep.run(backbone, [task])
+        views = make_views(query.slides, mpp=checked.mpp, **saved.view_options)
+        visuals = as_pixels({**saved.views, NEW_SLIDE: views})
+    elif backbone.checkpoint is not None:
+        backbone.checkpoint.require_features(len(vector), saved.origin, str(slide))
+        bags = Bags.of({NEW_SLIDE: bag} | saved.read_bags(cases))
+        visuals = as_tokens(bags)
+    assert checked.example_words and checked.max_new_tokens
+    composer = Composer(template=template, visuals=visuals, example_words=checked.example_words)
+    question = Question(
+        messages=lambda shown: composer.messages(NEW_SLIDE, cases[:shown]),
+        examples=k,
+        max_new_tokens=checked.max_new_tokens,
+        group="",
+        label="",
+    )
+    with claim(None) as scratch, closing(backbone):
+        answers = AnswerLog(scratch.answers)
+        asker = Asker(model=backbone, fingerprint="", reusable=False, answers=answers, bags=bags)
+        ((_, (shown, answer)),) = asker.ask([question])
     if isinstance(answer, Failure):
         raise CaseError(f"No report for {slide}: {answer.reason}")
-    if len(task.examples) < k:
-        log.warning("Only %d of %d examples fit the model's context.", len(task.examples), k)
+    if shown < k:
+        log.warning("Only %d of %d examples fit the model's context.", shown, k)
     return GeneratedReport(
-        text=answer.text,
-        examples=task.examples,
-        visual_mode="pixels" if views else "none",
-        finish=answer.finish,
+        text=answer.text, examples=examples[:shown], visual_mode=mode, finish=answer.finish
     )
 
 
@@ -128,14 +140,17 @@ def _one_slide(path: Path) -> SlideFile:
     return found[0]
 
 
-def _vector(query: Case, features: StrPath | None, saved: SavedIndex, settings: Settings) -> Vector:
-    source = features or query.slides[0]
+def _features(
+    query: Case, features: StrPath | None, saved: SavedIndex, settings: Settings
+) -> tuple[NDArray[np.float32], Vector]:
+    """The slide's patches, and their pooled vector."""
+    source, pooling = features or query.slides[0], saved.recipe.pooling
     if features is not None:
         store = open_features(features)
         if len(store.names) != 1:
             raise InputError(f"{features} holds {len(store.names)} slides' features. Give one.")
         _require_same_encoder(stated_origin(store.origin, settings.encoder), saved, source)
-        vector = pool_patches(list(store.names), store, saved.recipe.pooling)
+        found = vectors_from_features([replace(query, features=tuple(store.names))], store, pooling)
     elif "revision" not in saved.origin:
         raise InputError(
             f"The index in {saved.folder} holds features from {describe_origin(saved.origin)}, "
@@ -150,16 +165,16 @@ def _vector(query: Case, features: StrPath | None, saved: SavedIndex, settings: 
             tiles, mpp=settings.mpp, dtype=settings.dtype, device=settings.device
         )
         _require_same_encoder(stated_origin(embedder.identity, settings.encoder), saved, source)
-        found = vectors_from_slides([query], embedder, saved.recipe.pooling)
-        if found.failures:
-            raise CaseError(found.failures[query.id])
-        vector = found.vectors[query.id]
+        found = vectors_from_slides([query], embedder, pooling)
+    if found.failures:
+        raise CaseError(found.failures[query.id])
+    vector = found.vectors[query.id]
     if len(vector) != (width := saved.index.units.shape[1]):
         raise InputError(
             f"{source} has features of width {len(vector)}, and the index in {saved.folder} has "
             f"{width}. Use the index's encoder, {describe_origin(saved.origin)}."
         )
-    return vector
+    return found.bags.read(query.id), vector
 
 
 def _require_same_encoder(origin: Origin, saved: SavedIndex, source: StrPath) -> None:

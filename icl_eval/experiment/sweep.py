@@ -1,27 +1,28 @@
-"""Gets one model's answers for all its arms: from the log where it can, else from the model."""
+"""One model's arms: context notes first, then a report for each arm and query."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import partial
 
-from icl_eval.backbones.protocol import Failure, Generation, Model, Request
+from icl_eval.backbones.asking import Asker, Question, Reply, Unasked
+from icl_eval.backbones.protocol import Failure, Generation
 from icl_eval.data.case import Case
-from icl_eval.experiment.answers import AnswerLog, TooLong, answer_key
 from icl_eval.experiment.arms import Arm
-from icl_eval.experiment.settings import Settings
-from icl_eval.prompting.template import Shown, Template, first_words
+from icl_eval.methods.consensus import best_candidate
+from icl_eval.methods.context import CONTEXT_PARTS, ContextWriter, Neighbourhood
+from icl_eval.prompting.composer import Composer
+from icl_eval.prompting.messages import Messages
 from icl_eval.retrieval.selection import Examples
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Task:
     arm: Arm
     query: Case
-    examples: Examples  # Fewer than the arm's k once the prompt has proved too long.
+    examples: Examples  # Once answered, those that fitted the model's context.
+    neighbours: Examples = ()  # For context and consensus: `examples`, then the selector's next.
+    notes: tuple[tuple[str, str | Failure], ...] = ()
 
 
 Finished = tuple[Task, Generation | Failure]
@@ -29,66 +30,82 @@ Finished = tuple[Task, Generation | Failure]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Sweep:
-    fingerprint: str
-    reusable: bool  # If not, even identical prompts are asked one by one.
-    templates: Mapping[str, Template]
-    views: Mapping[str, Sequence[Path]]  # Empty in visual mode `none`.
-    settings: Settings
-    answers: AnswerLog
+    asker: Asker
+    composers: Mapping[str, Composer]  # By prompt.
+    context: Mapping[str, ContextWriter]  # By prompt.
+    max_new_tokens: int
+    cut: int | None  # Consensus compares this many words.
 
-    def look_up(self, task: Task) -> tuple[Task, Generation | Request]:
-        """The task as it fits the model, with its saved answer or the request still to make."""
-        while True:
-            request = self._request(task)
-            answer = self.answers.get(request.id)
-            if not isinstance(answer, TooLong):
-                return task, answer or request
-            task = replace(task, examples=task.examples[:-1])
+    def with_notes(self, tasks: Sequence[Task]) -> list[Task]:
+        """The tasks with their guidelines and feedback. All processes call it with all tasks."""
+        noted = list(tasks)
+        for prompt, writer in self.context.items():
+            for part in CONTEXT_PARTS:
+                places = [
+                    place
+                    for place, task in enumerate(tasks)
+                    if task.arm.prompt == prompt and part in task.arm.context
+                ]
+                wanted = [_neighbourhood(tasks[place]) for place in places]
+                for place, note in zip(
+                    places, writer.write(part, wanted) if wanted else (), strict=True
+                ):
+                    noted[place] = replace(noted[place], notes=(*noted[place].notes, (part, note)))
+        return noted
 
-    def run(self, model: Model, tasks: Sequence[Task]) -> Iterator[Finished]:
-        """Yield each task once. A prompt that is too long loses its last example and goes again."""
-        while tasks:
-            requests: dict[str, Request] = {}
-            waiting: dict[str, list[Task]] = defaultdict(list)
-            for task, found in map(self.look_up, tasks):
-                if isinstance(found, Generation):
-                    yield task, found
-                else:
-                    requests.setdefault(found.id, found)
-                    waiting[found.id].append(task)
-            too_long: list[Task] = []
-            for result in model.generate(list(requests.values())) if requests else ():
-                sharing = waiting.pop(result.id, [])
-                if not sharing:
-                    log.warning("%s answered a request that was not open; ignored.", model.name)
-                elif isinstance(result, Generation):
-                    self.answers.add(requests[result.id], result)
-                    yield from ((task, result) for task in sharing)
-                elif result.too_long and all(task.examples for task in sharing):
-                    self.answers.add(requests[result.id], result)
-                    too_long += sharing
-                else:
-                    yield from ((task, result) for task in sharing)
-            for key, sharing in waiting.items():
-                silence = Failure(id=key, reason="The model returned nothing for this request.")
-                yield from ((task, silence) for task in sharing)
-            unfinished = {(task.arm, task.query.id) for task in too_long}
-            tasks = [task for task in tasks if (task.arm, task.query.id) in unfinished]
+    def run(self, tasks: Sequence[Task]) -> Iterator[Finished]:
+        """Yield each task once, as it finishes."""
+        questions: list[Question] = []
+        owners: list[tuple[int, int, int]] = []  # Task, candidate, number of candidates.
+        for place, task in enumerate(tasks):
+            failure = next((note for _, note in task.notes if isinstance(note, Failure)), None)
+            if failure is not None:
+                yield (
+                    task,
+                    replace(failure, reason=f"Its context was not written: {failure.reason}"),
+                )
+                continue
+            shown = _candidate_examples(task)
+            questions += [self._question(task, examples) for examples in shown]
+            owners += [(place, number, len(shown)) for number in range(len(shown))]
+        replies: dict[int, dict[int, Reply]] = defaultdict(dict)
+        for position, reply in self.asker.ask(questions):
+            place, number, expected = owners[position]
+            replies[place][number] = reply
+            if len(replies[place]) == expected:
+                yield self._settle(tasks[place], [r for _, r in sorted(replies.pop(place).items())])
 
-    def _request(self, task: Task) -> Request:
-        words, max_new_tokens = self.settings.example_words, self.settings.max_new_tokens
-        assert words and max_new_tokens, "Settings.with_lengths_for fills these in."
-        shown = [
-            Shown(report=first_words(case.report, words), images=self.views.get(case.id, ()))
-            for case, _ in task.examples
-        ]
-        messages = self.templates[task.arm.prompt].render(self.views.get(task.query.id, ()), shown)
-        source = (
-            self.fingerprint if self.reusable else f"{self.fingerprint}{task.arm}{task.query.id}"
-        )
-        return Request(
-            id=answer_key(source, messages, max_new_tokens),
-            messages=messages,
-            max_new_tokens=max_new_tokens,
+    def _question(self, task: Task, examples: Examples) -> Question:
+        return Question(
+            messages=partial(self._messages, task, [example.case for example in examples]),
+            examples=len(examples),
+            max_new_tokens=self.max_new_tokens,
             group=task.query.id,
+            label=f"{task.arm}/{task.query.id}",
         )
+
+    def _messages(self, task: Task, examples: Sequence[Case], shown: int) -> Messages:
+        notes = {part: str(note) for part, note in task.notes}
+        return self.composers[task.arm.prompt].messages(task.query.id, examples[:shown], **notes)
+
+    def _settle(self, task: Task, replies: Sequence[Reply]) -> Finished:
+        pairs = zip(_candidate_examples(task), replies, strict=True)
+        task = replace(task, examples=tuple(e for each, r in pairs for e in each[: r.examples]))
+        results = [reply.result for reply in replies]
+        candidates = [
+            r for r in results if isinstance(r, Generation) and not isinstance(r, Unasked)
+        ]
+        if len(results) == 1 or len(candidates) < len(results):
+            return task, next((r for r in results if r not in candidates), results[0])
+        reports = [example.case.report for example in task.neighbours]
+        best = best_candidate([each.text for each in candidates], reports, words=self.cut)
+        return task, candidates[best]
+
+
+def _candidate_examples(task: Task) -> list[Examples]:
+    consensus = task.arm.decode == "consensus"
+    return [(example,) for example in task.examples] if consensus else [task.examples]
+
+
+def _neighbourhood(task: Task) -> Neighbourhood:
+    return Neighbourhood(task.query, [example.case for example in task.neighbours])

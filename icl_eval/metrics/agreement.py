@@ -16,16 +16,22 @@ def mean_agreement(texts: Sequence[str], *, words: int | None) -> Floats:
     """Each text's mean smoothed sentence BLEU-4 against each of the others; 0 for a lone text."""
     if len(texts) < 2:
         return np.zeros(len(texts))
+    scores = agreement_matrix(texts, words=words)
+    # Summed in sorted order, so that copies of one text tie exactly.
+    means: Floats = np.sort(scores, axis=1).sum(axis=1) / (len(texts) - 1)
+    return means
+
+
+def agreement_matrix(texts: Sequence[str], *, words: int | None) -> Floats:
+    """Smoothed BLEU-4 of each text (row) against each other one (column); 0 on the diagonal."""
     orders = list(zip(*(_occurrences(text, words) for text in texts), strict=True))
     matched = np.stack([_overlaps(grams) for grams in orders])
     proposed = np.array([[len(grams) for grams in order] for order in orders], dtype=np.float64)
     precisions = np.maximum(matched, EPSILON) / np.maximum(proposed, 1)[:, :, None]
     penalty = brevity_penalty(proposed[0][:, None], proposed[0][None, :])
-    scores = penalty * precisions.prod(axis=0) ** (1 / len(ORDERS)) * (matched[0] > 0)
+    scores: Floats = penalty * precisions.prod(axis=0) ** (1 / len(ORDERS)) * (matched[0] > 0)
     np.fill_diagonal(scores, 0)
-    # Summed in sorted order, so that copies of one text tie exactly.
-    means: Floats = np.sort(scores, axis=1).sum(axis=1) / (len(texts) - 1)
-    return means
+    return scores
 
 
 @lru_cache(maxsize=REMEMBERED_TEXTS)

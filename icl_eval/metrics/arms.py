@@ -23,7 +23,7 @@ class Arm:
     @property
     def has_no_input(self) -> bool:
         """The model saw neither the slide nor an example."""
-        return self.k == 0 and self.visual_mode == "none"
+        return self.k == 0 and self.visual_mode == "none" and not self.extras
 
     @property
     def extras(self) -> tuple[str, ...]:

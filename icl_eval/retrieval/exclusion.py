@@ -17,6 +17,10 @@ BARRED_FIELDS: dict[Exclusion, tuple[str, ...]] = {
 }
 
 
+def is_barred(query: Case, case: Case, exclude: Exclusion) -> bool:
+    return any(getattr(query, name) == getattr(case, name) for name in BARRED_FIELDS[exclude])
+
+
 class Exclusions:
     """Queries and pool cases are given by their positions in the sequences passed here."""
 

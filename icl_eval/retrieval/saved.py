@@ -1,16 +1,20 @@
 """An index on disk, with the pool's reports and views, so that it works on its own."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from icl_eval.data.case import Case
+from icl_eval.data.dataset import open_features
+from icl_eval.data.features.bags import Bags
+from icl_eval.data.features.folder import FeatureFolder
 from icl_eval.data.features.store import Origin
 from icl_eval.retrieval.index import Scaler, SlideIndex, tune_search
 from icl_eval.retrieval.recipe import IndexRecipe
@@ -20,7 +24,7 @@ from icl_eval.support.files import replacing, write_text
 
 FORMAT_VERSION = 1
 MANIFEST, ARRAYS, FAISS_FILE, VIEWS = "index.json", "vectors.safetensors", "index.faiss", "views"
-CASE_FIELDS = ("id", "report", "patient", "hospital", "category", "slide_names")
+CASE_FIELDS = ("id", "report", "patient", "hospital", "category", "slide_names", "features")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -34,6 +38,14 @@ class SavedIndex:
     view_options: Mapping[str, Any]
     failures: Mapping[str, str]  # Pool cases left out, with the reason.
     notes: tuple[str, ...]
+    feature_table: str | None  # Where the pool's `features` keys lead, if they are not paths.
+
+    def read_bags(self, cases: Sequence[Case]) -> dict[str, NDArray[np.float32]]:
+        """Visual mode `tokens` needs the examples' patches, which stay where they were."""
+        table = self.feature_table if cases else None
+        store = open_features(table) if table else FeatureFolder(names={}, origin=self.origin)
+        bags = Bags(store=store, keys={case.id: case.features for case in cases})
+        return {case.id: bags.read(case.id) for case in cases}
 
     def save(self) -> None:
         import faiss
@@ -52,6 +64,7 @@ class SavedIndex:
             "views": {id_: [path.name for path in paths] for id_, paths in self.views.items()},
             "failures": dict(self.failures),
             "notes": self.notes,
+            "feature_table": self.feature_table,
             "pool": [{name: getattr(case, name) for name in CASE_FIELDS} for case in self.pool],
         }
         write_text(self.folder / MANIFEST, json.dumps(manifest, indent=1))
@@ -77,7 +90,7 @@ def open_index(folder: Path) -> SavedIndex:
     return SavedIndex(
         folder=folder,
         pool=tuple(
-            Case(**fields | {"slide_names": tuple(fields["slide_names"])})
+            Case(**{name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()})
             for fields in manifest["pool"]
         ),
         index=SlideIndex(scaler=Scaler(**arrays), units=units, faiss_index=faiss_index),
@@ -90,4 +103,5 @@ def open_index(folder: Path) -> SavedIndex:
         view_options=manifest["view_options"],
         failures=manifest["failures"],
         notes=tuple(manifest["notes"]),
+        feature_table=manifest["feature_table"],
     )

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,7 @@ from icl_eval.data.features.folder import FeatureFolder
 from icl_eval.data.features.store import FeatureStore
 from icl_eval.retrieval.recipe import Pooling
 from icl_eval.support.errors import CaseError, InputError, count
-from icl_eval.support.files import cache_folder, digest, replacing
+from icl_eval.support.files import digest, remembered_array
 from icl_eval.support.processes import processes
 from icl_eval.support.progress import progress
 
@@ -79,14 +80,12 @@ def pool_patches(keys: Sequence[str], store: FeatureStore, pooling: Pooling) -> 
 def _pool_all(
     cases: Sequence[Case], store: FeatureStore, pooling: Pooling
 ) -> list[tuple[str, Vector | str]]:
-    cache = cache_folder("vectors")
-
     def pool(case: Case) -> Vector | str:
         stamps = [store.stamp(key) for key in case.features]
         try:
-            if not all(stamps):
-                return pool_patches(case.features, store, pooling)
-            return _cached(cache / f"{digest(stamps, pooling)}.npy", case, store, pooling)
+            compute = partial(pool_patches, case.features, store, pooling)
+            key = digest(stamps, pooling)
+            return remembered_array("vectors", key, compute) if all(stamps) else compute()
         except CaseError as error:
             return str(error)
 
@@ -99,16 +98,6 @@ def _pool_all(
             results.append((case.id, result))
             advance(1)
     return results
-
-
-def _cached(path: Path, case: Case, store: FeatureStore, pooling: Pooling) -> Vector:
-    try:
-        return np.asarray(np.load(path))
-    except (OSError, ValueError, EOFError):
-        vector = pool_patches(case.features, store, pooling)
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        np.save(file, vector)
-    return vector
 
 
 def _gathered(

@@ -1,15 +1,37 @@
-"""YAML files of settings, checked against a model with errors that a user can act on."""
+"""Settings from YAML files and keywords, checked with errors that a user can act on."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
 from icl_eval.support.errors import InputError
 
 Model = TypeVar("Model", bound=BaseModel)
+T = TypeVar("T")
+
+
+def _as_list(value: Any) -> Any:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def comma_separated(value: Any) -> Any:
+    parts = (item.split(",") if isinstance(item, str) else [item] for item in _as_list(value))
+    return [part.strip() if isinstance(part, str) else part for each in parts for part in each]
+
+
+def _distinct(values: tuple[T, ...]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(values))
+
+
+Text = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
+File = Annotated[Path, AfterValidator(Path.absolute)]
+Several = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
+Commas = Annotated[
+    tuple[T, ...], BeforeValidator(comma_separated), AfterValidator(_distinct), Field(min_length=1)
+]
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

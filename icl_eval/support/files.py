@@ -4,13 +4,17 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from platformdirs import user_cache_path
 
 from icl_eval.support.errors import InputError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 StrPath = str | os.PathLike[str]
 
@@ -39,6 +43,19 @@ def cache_folder(kind: str) -> Path:
     folder = root / kind
     folder.mkdir(exist_ok=True)
     return folder
+
+
+def remembered_array(kind: str, key: str, compute: Callable[[], "NDArray[Any]"]) -> "NDArray[Any]":
+    """The cached array, or else `compute()`, which is then cached."""
+    import numpy as np
+
+    path = cache_folder(kind) / f"{key}.npy"
+    with suppress(OSError, ValueError, EOFError):
+        return np.asarray(np.load(path))
+    array = compute()
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        np.save(file, array)
+    return array
 
 
 def digest(*values: object) -> str:

@@ -29,8 +29,12 @@ class ModelSource:
         return self.config_file.name == "adapter_config.json"
 
 
-def locate_model(name: str) -> ModelSource:
-    return _in_folder(name) if Path(name).is_dir() else _on_hub(name)
+def locate_model(name: str, revision: str | None = None) -> ModelSource:
+    """With `revision`, exactly that one: a checkpoint's adapters fit no other."""
+    source = _in_folder(name) if Path(name).is_dir() else _on_hub(name, revision)
+    if revision not in (None, source.revision):
+        raise InputError(f"{name} has changed since the checkpoint was trained on it. Restore it.")
+    return source
 
 
 @contextmanager
@@ -66,13 +70,13 @@ def files_revision(files: Sequence[Path]) -> str:
     return memo.read_text()
 
 
-def _on_hub(name: str) -> ModelSource:
+def _on_hub(name: str, revision: str | None) -> ModelSource:
     from huggingface_hub import errors, hf_hub_download
 
     problems: list[Exception] = []
     for file in reversed(CONFIG_FILES):
         try:
-            path = Path(hf_hub_download(name, file))
+            path = Path(hf_hub_download(name, file, revision=revision))
         except errors.GatedRepoError as error:
             raise InputError(
                 f"{name} needs its licence accepted at https://huggingface.co/{name}; "

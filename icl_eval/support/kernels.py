@@ -72,7 +72,7 @@ def attend_by_products(
         torch.baddbmm(b, q, k.mT, beta=beta, alpha=alpha).softmax(dim=-1) @ v
         for b, q, k, v in parts
     ]
-    return torch.cat(outputs).unflatten(0, (rows, heads))
+    return torch.cat(outputs).view(rows, heads, queries, -1)
 
 
 @cache

@@ -8,11 +8,13 @@ from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 
 from icl_eval.backbones.engine.jobs import (
     GREEDY,
+    OUT_OF_MEMORY,
     Decoded,
     InputSource,
     Job,
     end_tokens,
     has_length_dependent_positions,
+    require_numbers,
 )
 
 CPU_BATCH_TOKENS = 16_384
@@ -40,7 +42,7 @@ def decode_in_batches(model: Any, source: InputSource, jobs: Sequence[Job]) -> D
             continue
         clear_device_cache(garbage_collection=True)
         if len(batch) == 1:
-            yield batch[0], None
+            yield batch[0], OUT_OF_MEMORY
         else:
             budget = len(batch) * batch[-1].total_tokens // 2
             waiting.extendleft(reversed(batch))
@@ -49,7 +51,8 @@ def decode_in_batches(model: Any, source: InputSource, jobs: Sequence[Job]) -> D
 def _generate(model: Any, source: InputSource, batch: Sequence[Job]) -> list[list[int]]:
     inputs = source.inputs([job.request.messages for job in batch])
     limits = [job.request.max_new_tokens for job in batch]
-    rows = model.generate(**inputs, **GREEDY, max_new_tokens=max(limits))
+    guard = [lambda _, scores: require_numbers(scores)]
+    rows = model.generate(**inputs, **GREEDY, max_new_tokens=max(limits), logits_processor=guard)
     start = 1 if model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
     ends = end_tokens(model)
     outputs = []

@@ -12,7 +12,14 @@ from torch.nn.functional import pad
 
 from icl_eval.backbones.engine.attention import IMPLEMENTATION, Copy, KeyValueCache, Span, Step
 from icl_eval.backbones.engine.drafting import Drafter
-from icl_eval.backbones.engine.jobs import Decoded, InputSource, Job, end_tokens
+from icl_eval.backbones.engine.jobs import (
+    OUT_OF_MEMORY,
+    Decoded,
+    InputSource,
+    Job,
+    end_tokens,
+    require_numbers,
+)
 from icl_eval.backbones.engine.prompt import LAYER_KINDS, Indices, Prompt, capture, language_model
 
 
@@ -63,7 +70,7 @@ def decode_continuously(
         if rows == 1:
             longest = max(waiting, key=lambda job: job.total_tokens)
             waiting.remove(longest)
-            yield longest, None
+            yield longest, OUT_OF_MEMORY
         capacity = Capacity(rows=max(rows // 2, 1), prefill_tokens=capacity.prefill_tokens // 2)
 
 
@@ -104,7 +111,9 @@ class Batch:
             [np.arange(end - n, end) for end, n in zip(ends, wanted, strict=True)]
         )
         logits = self._forward(feeds, copies, keep)
-        best = logits.max(dim=-1).indices.tolist()  # On a CPU, several times quicker than argmax.
+        top = logits.max(dim=-1)  # On a CPU, several times quicker than argmax.
+        require_numbers(top.values)
+        best = top.indices.tolist()
         done, at = [], 0
         for row, feed, n in zip(rows, feeds, wanted, strict=True):
             self.active[row].cached += feed.span.size - n

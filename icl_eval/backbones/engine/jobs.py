@@ -4,8 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import torch
+
 from icl_eval.backbones.protocol import Request
 from icl_eval.prompting.messages import Messages
+from icl_eval.support.errors import InputError
 
 GREEDY = {"do_sample": False, "num_beams": 1, "temperature": None, "top_p": None, "top_k": None}
 
@@ -25,8 +28,20 @@ class Job:
         return self.prompt_tokens + self.request.max_new_tokens
 
 
-# The new tokens, through the end-of-text token if there is one. None: out of memory, even alone.
-Decoded = Iterator[tuple[Job, list[int] | None]]
+# The new tokens, through the end-of-text token if there is one; or why there are none.
+Decoded = Iterator[tuple[Job, list[int] | str]]
+OUT_OF_MEMORY = "Out of memory, even with this prompt alone. Try a lower --k or --example-words."
+
+
+def require_numbers(logits: torch.Tensor) -> torch.Tensor:
+    """Overflow in float16 would otherwise come out as a run of token 0, and be scored."""
+    if logits.isnan().any():
+        raise InputError("The model's logits are not numbers. Try --dtype bfloat16 or float32.")
+    return logits
+
+
+def context_length(model: Any) -> int | None:
+    return getattr(model.config.get_text_config(), "max_position_embeddings", None)
 
 
 def end_tokens(model: Any) -> frozenset[int]:

@@ -11,7 +11,7 @@ from transformers import LogitsProcessorList
 from icl_eval.backbones.engine.continuous import Batch, Capacity
 from icl_eval.backbones.engine.jobs import GREEDY, InputSource, Job, has_length_dependent_positions
 from icl_eval.backbones.engine.prompt import LAYER_KINDS, Unsupported
-from icl_eval.support.errors import first_line
+from icl_eval.support.errors import InputError, first_line
 
 CPU = Capacity(rows=48, prefill_tokens=1024)
 ACCELERATOR = Capacity(rows=256, prefill_tokens=8192)
@@ -37,6 +37,8 @@ def try_out(model: Any, source: InputSource, job: Job) -> int:
     )
     try:
         list(batch.run())
+    except InputError:
+        raise
     except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise Unsupported(f"a trial step failed ({first_line(error)})") from error
     if len(batch.cache.layers) < text_config.num_hidden_layers:

@@ -11,6 +11,7 @@ from PIL import Image
 from transformers.image_utils import make_flat_list_of_images
 
 from icl_eval.backbones.local.vision import VisionCache, on_device
+from icl_eval.backbones.protocol import Request
 from icl_eval.prompting.messages import Messages, defused, image_paths, text_of
 
 # Each view is one model tile. These are the names that processors give to splitting it.
@@ -20,25 +21,68 @@ Inputs = dict[str, Any]
 
 
 class Encoder:
-    def __init__(self, processor: Any, model: Any) -> None:
+    """What every kind of input shares: the tokenizer."""
+
+    def __init__(self, processor: Any) -> None:
         self.tokenizer = getattr(processor, "tokenizer", processor)
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
-        self.vision: VisionCache | None = None
-        self._processor, self._model = processor, model
-        self._text_side = processor
-        images = getattr(processor, "image_processor", None)
-        self._options = {name: False for name in SPLITTING_OPTIONS if hasattr(images, name)}
         added = self.tokenizer.added_tokens_decoder.values()
         control = [t.content for t in added if t.special and t.content.strip()[1:]]
         self._control_token = re.compile("|".join(map(re.escape, control)) or "(?!)")
+        self._processor = processor
 
     def safe(self, messages: Messages) -> Messages:
         return defused(messages, self._control_token)
 
-    def cache_images(self, sample: Messages, fingerprint: str) -> None:
+    def decode(self, tokens: Sequence[int]) -> str:
+        return str(self.tokenizer.decode(tokens, skip_special_tokens=True)).strip()
+
+    def prepare(self, requests: Sequence[Request]) -> list[str]:
+        """Get ready for these requests, and name the work that will be shared between them."""
+        raise NotImplementedError
+
+    def length(self, messages: Messages) -> int:
+        raise NotImplementedError
+
+    def inputs(self, batch: Sequence[Messages]) -> Inputs:
+        """Padded on the left, on the model's device."""
+        raise NotImplementedError
+
+    def _chat(self, messages: Messages) -> Any:
+        """A tokenizer's chat template takes each turn as one string."""
+        if self._processor is not self.tokenizer:
+            return messages
+        return [{"role": message["role"], "content": text_of(message)} for message in messages]
+
+
+class ImageEncoder(Encoder):
+    def __init__(self, processor: Any, model: Any, *, fingerprint: str) -> None:
+        super().__init__(processor)
+        self._model, self._fingerprint = model, fingerprint
+        self._text_side = processor
+        self._vision: VisionCache | None = None
+        images = getattr(processor, "image_processor", None)
+        self._options = {name: False for name in SPLITTING_OPTIONS if hasattr(images, name)}
+
+    def prepare(self, requests: Sequence[Request]) -> list[str]:
+        sample = next((each.messages for each in requests if image_paths(each.messages)), None)
+        if sample is not None and self._vision is None and VisionCache.suits(self._model):
+            self._cache_images(sample)
+        return ["image cache"] if self._vision else []
+
+    def length(self, messages: Messages) -> int:
+        return int(self._process(self._text_side, [messages])["input_ids"].shape[1])
+
+    def inputs(self, batch: Sequence[Messages]) -> Inputs:
+        encoded = self._process(self._text_side, batch)
+        inputs = {name: on_device(value, self._model) for name, value in encoded.items()}
+        paths = [path for messages in batch for path in image_paths(messages)]
+        if self._vision is not None and paths:
+            inputs["mm_encoder_outputs"] = self._vision.outputs(paths)
+        return inputs
+
+    def _cache_images(self, sample: Messages) -> None:
         """Keep pixels out of prompts from now on, if that gives `sample` the same tokens."""
-        if not VisionCache.suits(self._model):
-            return
         light = copy.copy(self._processor)
         light._process_images = _Placeholders(self._processor)
         try:
@@ -47,28 +91,13 @@ class Encoder:
             return
         if not any(map(_is_pixels, ours)) and all(_same(ours[n], stock.get(n)) for n in ours):
             self._text_side = light
-            self.vision = VisionCache(self._model, self._pixels, fingerprint)
-
-    def length(self, messages: Messages) -> int:
-        return int(self._process(self._text_side, [messages])["input_ids"].shape[1])
-
-    def inputs(self, batch: Sequence[Messages]) -> Inputs:
-        """Padded on the left, on the model's device."""
-        encoded = self._process(self._text_side, batch)
-        inputs = {name: on_device(value, self._model) for name, value in encoded.items()}
-        paths = [path for messages in batch for path in image_paths(messages)]
-        if self.vision is not None and paths:
-            inputs["mm_encoder_outputs"] = self.vision.outputs(paths)
-        return inputs
-
-    def decode(self, tokens: Sequence[int]) -> str:
-        return str(self.tokenizer.decode(tokens, skip_special_tokens=True)).strip()
+            self._vision = VisionCache(self._model, self._pixels, self._fingerprint)
 
     def _process(self, processor: Any, batch: Sequence[Messages]) -> Mapping[str, Any]:
         common = {"add_generation_prompt": True, "tokenize": True, "return_tensors": "pt"}
         padding = {"padding": True, "padding_side": "left"}
         if processor is self.tokenizer:
-            chats = [[{"role": m["role"], "content": text_of(m)} for m in each] for each in batch]
+            chats = list(map(self._chat, batch))
             encoded = processor.apply_chat_template(
                 chats, padding=True, tokenizer_kwargs={"padding_side": "left"}, **common
             )

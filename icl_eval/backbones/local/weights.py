@@ -27,8 +27,8 @@ class Weights:
     trust_remote_code: bool
 
     @classmethod
-    def locate(cls, name: str, *, trust_remote_code: bool) -> Self:
-        source, adapter = locate_model(name), None
+    def locate(cls, name: str, *, trust_remote_code: bool, revision: str | None = None) -> Self:
+        source, adapter = locate_model(name, revision), None
         with _explained(name):
             if source.is_adapter:
                 adapter = source
@@ -87,12 +87,14 @@ class Weights:
             )
         return processor
 
-    def load_model(self, device: str, dtype: Precision, *, spread: bool = False) -> Any:
+    def load_model(self, device: str, dtype: Precision, *, spread: bool | None = None) -> Any:
+        """By default the model is spread over devices only if it does not fit one."""
+        spread = self._too_large(device, dtype) if spread is None else spread
         with _explained(self.base.name):
             model, report = self.auto_class.from_pretrained(
                 self.base.name,
                 dtype=getattr(torch, dtype),
-                device_map="auto" if spread or self._too_large(device, dtype) else device,
+                device_map="auto" if spread else device,
                 trust_remote_code=self.trust_remote_code,
                 output_loading_info=True,
                 **self.base.pin,
@@ -141,7 +143,6 @@ def _explained(name: str) -> Iterator[None]:
 def _explanation(name: str, problem: str) -> str:
     if "trust_remote_code" in problem:
         return f"{name} runs its own code. If you trust it, add --trust-remote-code."
-    for package, extra in (("torchvision", "vision"), ("peft", "adapters")):
-        if package in problem.lower() and ("requires" in problem or "No module" in problem):
-            return f'{name} needs {package}. In the checkout, run: pip install ".[{extra}]"'
+    if "torchvision" in problem.lower():
+        return f'{name} needs torchvision. In the checkout, run: pip install ".[vision]"'
     return f"{name} cannot be loaded: {problem[:400]}"

@@ -31,7 +31,7 @@ def inspect_file(path: Path) -> Origin | None:
     import h5py
 
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with h5py.File(path, "r") as file:
             key = next((key for key in FEATURE_KEYS if key in file), None)
             if key is None:
                 return None if list(file) == ["coords"] else origin
@@ -107,7 +107,7 @@ def _feature_key(path: Path, container: Any) -> str:
 def _read_hdf5(path: Path) -> Any:
     import h5py
 
-    with h5py.File(path, "r", locking=False) as file:
+    with h5py.File(path, "r") as file:
         bag = file[_feature_key(path, file)][()]
         # STAMP 1 appends the features of colour-jittered copies of the patches.
         return bag[~file["augmented"][()].astype(bool)] if "augmented" in file else bag

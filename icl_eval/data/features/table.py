@@ -81,10 +81,9 @@ def _open(path: Path) -> Table:
         return read_table(path, {"id": ID_HEADINGS})
     except InputError as error:
         try:
-            table = read_table(path, {"id": INDEX_HEADINGS})
+            return read_table(path, {"id": INDEX_HEADINGS})
         except InputError:
             raise error from None
-        return table
 
 
 def _table_rows(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
@@ -96,10 +95,15 @@ def _table_rows(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
     for row in table.rows:
         if not row["id"]:
             raise InputError(f"{row.where}: 'id' is empty. Add an id or delete the row.")
+        if row.absent and path.suffix.lower() != ".xlsx":  # Excel omits trailing empty cells.
+            raise InputError(
+                f"{row.where} has {len(row.cells) - row.absent} cells but the header has "
+                f"{len(row.cells)}. The file may have been cut short; write it again."
+            )
         cells = [row.cells[place] for place in places]
         try:
             vector = np.array(cells, dtype=np.float64).ravel()
-            marks = {"."} if (vector != np.round(vector)).any() and None not in cells else set()
+            marks = {"."} if (np.abs(vector - np.round(vector)) > 0).any() else set()
         except (ValueError, TypeError):
             vector = np.array([_number(row, place, table) for place in places])
             marks = {mark for mark in ".," if any(mark in cell_text(cell) for cell in cells)}

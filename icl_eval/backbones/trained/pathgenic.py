@@ -1,0 +1,88 @@
+"""A PathGenIC checkpoint: its base model with LoRA adapters, reading slides through a connector."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors.torch import load_file
+
+from icl_eval.backbones.engine.prompt import language_model
+from icl_eval.backbones.local.encoding import Encoder
+from icl_eval.backbones.local.model import LocalModel
+from icl_eval.backbones.protocol import Model, ModelOptions
+from icl_eval.backbones.trained.slide_tokens import TokenEncoder, slide_tokens
+from icl_eval.data.features.bags import Bags
+from icl_eval.models.checkpoint import Checkpoint
+from icl_eval.models.connector import Connector
+from icl_eval.support.errors import InputError, some
+from icl_eval.support.files import digest, remembered_array
+
+
+class PathGenIC(LocalModel):
+    def __init__(self, name: str, checkpoint: Checkpoint, options: ModelOptions) -> None:
+        self._network = network = checkpoint.manifest.network
+        super().__init__(network["base"], options, revision=network["base_revision"])
+        self.name, self.checkpoint, self.sees_images = name, checkpoint, False
+        self.own_prompt = network["prompt"]
+        self._options, self._weights_file = options, checkpoint.weights
+        self._revision = checkpoint.revision()
+        self.fingerprint = digest(self.fingerprint, self._revision)
+
+    @property
+    def details(self) -> Mapping[str, Any]:
+        base = {"base": self._network["base"], "base_revision": self._network["base_revision"]}
+        return {**super().details, "revision": self._revision, **base}
+
+    def note_writer(self) -> Model:
+        """The base model: training has taught this one to write reports and nothing else."""
+        return LocalModel(self._network["base"], self._options)
+
+    def slide_vector(self, bags: Bags, case_id: str) -> NDArray[np.float64]:
+        @torch.no_grad()
+        def mean_token() -> NDArray[np.float64]:
+            tokens = slide_tokens(self._connector, bags, case_id, self._network["max_patches"])
+            return tokens.mean(dim=0).cpu().double().numpy()
+
+        return remembered_array("vectors", digest(self._revision, bags.stamp(case_id)), mean_token)
+
+    @cached_property
+    def _connector(self) -> Connector:
+        connector = Connector(**self._network["connector"])
+        connector.load_state_dict(self._saved("connector."))
+        return connector.requires_grad_(False).to(self._device).eval()
+
+    def _load(self) -> tuple[Any, Encoder]:
+        model, _ = super()._load()
+        decoder = add_lora(model, **self._network["lora"])
+        saved = self._saved("decoder.")
+        adapters = {name for name, each in decoder.named_parameters() if each.requires_grad}
+        if absent := sorted(adapters - saved.keys()):
+            raise InputError(
+                f"{self._weights_file} does not fit its base model: {some(absent, 2)}."
+            )
+        decoder.load_state_dict(saved, strict=False)
+        processor = self._weights.load_processor()
+        return model, TokenEncoder(processor, model, self._connector, self._network["max_patches"])
+
+    def _saved(self, prefix: str) -> dict[str, torch.Tensor]:
+        tensors = load_file(self._weights_file).items()
+        return {name.removeprefix(prefix): v for name, v in tensors if name.startswith(prefix)}
+
+
+def add_lora(model: Any, *, rank: int, alpha: float, dropout: float) -> torch.nn.Module:
+    """Freeze the model and adapt every linear layer of its language model, which is returned."""
+    from peft import LoraConfig, inject_adapter_in_model
+
+    decoder = language_model(model.requires_grad_(False))
+    targets = [
+        name for name, layer in decoder.named_modules() if isinstance(layer, torch.nn.Linear)
+    ]
+    config = LoraConfig(r=rank, lora_alpha=alpha, lora_dropout=dropout, target_modules=targets)
+    decoder = inject_adapter_in_model(config, decoder)
+    for parameter in decoder.parameters():
+        if parameter.requires_grad:
+            parameter.data = parameter.data.float()  # Small updates vanish in half precision.
+    return decoder

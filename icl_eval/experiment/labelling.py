@@ -1,0 +1,75 @@
+"""--label: classifiers, the neighbours' vote, and what each arm's reports say, side by side."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
+
+from icl_eval.data.case import Case
+from icl_eval.data.dataset import Dataset
+from icl_eval.data.labels import read_labels
+from icl_eval.data.prediction import Prediction
+from icl_eval.experiment.settings import Settings
+from icl_eval.methods.vote import majority
+from icl_eval.metrics.labels import LabelScores, label_in_report, score_labels
+from icl_eval.models.checkpoint import Checkpoint
+from icl_eval.retrieval.selection import Retriever
+from icl_eval.support.errors import InputError
+
+VOTE_ARM, VOTERS = "neighbour-vote", 5
+SEARCHED_FOR_VOTERS = 50  # Some neighbours have no label.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Labelling:
+    column: str
+    labels: Mapping[str, str]
+
+    @classmethod
+    def of(
+        cls,
+        data: Dataset,
+        queries: Sequence[Case],
+        settings: Settings,
+        checkpoints: Sequence[Checkpoint],
+    ) -> Self | None:
+        """Without --label, a classifier's own column is meant."""
+        classifiers = {c.folder: c.manifest.label for c in checkpoints if c.manifest.label}
+        column = settings.label or next(iter(classifiers.values()), None)
+        if column is None:
+            return None
+        for folder, label in classifiers.items():
+            if label.casefold() != column.casefold():
+                raise InputError(f"{folder} predicts '{label}', not '{column}'. Use another --out.")
+        labels = read_labels(data, column, settings.labels)
+        if not any(query.id in labels for query in queries):
+            raise InputError(f"No query has a value in the column '{column}'.")
+        return cls(column=column, labels=labels)
+
+    def answers(
+        self, retriever: Retriever, reports: Sequence[Prediction], classes: Sequence[Prediction]
+    ) -> dict[str, dict[str, str | None]]:
+        """Each arm's label for each labelled query; None where it gives none."""
+        known = sorted(set(self.labels.values()))
+        stated = cache(lambda text: label_in_report(text, self.column, known))
+        answers: dict[str, dict[str, str | None]] = defaultdict(dict)
+        for row in classes:
+            answers[row.arm][row.id] = row.prediction
+        nearest = retriever.select("nearest", SEARCHED_FOR_VOTERS)
+        for query, examples in zip(retriever.queries, nearest, strict=True):
+            votes = [self.labels[case.id] for case, _ in examples if case.id in self.labels]
+            answers[VOTE_ARM][query.id] = majority(votes[:VOTERS])
+        for row in reports:
+            answers[row.arm][row.id] = stated(row.prediction)
+        return {
+            arm: {id_: answer for id_, answer in own.items() if id_ in self.labels}
+            for arm, own in answers.items()
+        }
+
+    def score(
+        self, answers: Mapping[str, Mapping[str, str | None]], queries: Sequence[Case], seed: int
+    ) -> LabelScores:
+        patients = {query.id: query.patient for query in queries if query.id in self.labels}
+        truth = {id_: self.labels[id_] for id_ in patients}
+        return score_labels(self.column, answers, truth, patients, seed=seed)

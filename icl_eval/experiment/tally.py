@@ -1,0 +1,123 @@
+"""Turns a plan and its saved answers into rows, and says what a reader must know about them."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from icl_eval.backbones.answers import AnswerLog
+from icl_eval.backbones.asking import Unasked
+from icl_eval.backbones.protocol import Generation
+from icl_eval.data.prediction import Prediction
+from icl_eval.experiment.arms import Arm
+from icl_eval.experiment.plan import Plan
+from icl_eval.experiment.rows import FailedCase, make_row
+from icl_eval.experiment.sweep import Task
+from icl_eval.methods.model_free import model_free_arms
+from icl_eval.support.errors import count, some
+
+Slot = tuple[Arm, str]  # An arm and a query's id.
+
+
+def baseline_rows(plan: Plan) -> Iterator[Prediction]:
+    exclude, queries = plan.settings.exclude, plan.cohort.queries
+    arms = model_free_arms(plan.retriever, words=plan.scorer.words)
+    for arm, choices in arms.items():
+        for query, (text, examples) in zip(queries, choices, strict=True):
+            yield make_row(arm, query, text, examples, kind="model-free", exclude=exclude)
+    for arm, texts in plan.imported.arms.items():
+        name = f"imported/{arm}" if arm in arms else arm
+        yield from (make_row(name, query, texts[query.id]) for query in queries)
+
+
+def saved_rows(plan: Plan, answers: AnswerLog) -> dict[Slot, Prediction]:
+    rows = {}
+    for model in dict.fromkeys(arm.model for arm in plan.arms):
+        sweep = plan.sweep(model, answers, rehearse=True)
+        tasks = sweep.with_notes([task for task in plan.tasks if task.arm.model == model])
+        for task, answer in sweep.run(tasks):
+            if isinstance(answer, Generation) and not isinstance(answer, Unasked):
+                rows[task.arm, task.query.id] = model_row(plan, task, answer)
+    return rows
+
+
+def model_row(plan: Plan, task: Task, answer: Generation) -> Prediction:
+    return make_row(
+        plan.arms[task.arm],
+        task.query,
+        answer.text,
+        task.examples,
+        kind="model",
+        model=task.arm.model,
+        k=task.arm.k,
+        selector=task.arm.selector,
+        prompt=task.arm.prompt,
+        visual_mode=plan.roster.records[task.arm.model].visual_mode,
+        exclude=plan.settings.exclude,
+        finish=answer.finish,
+        prompt_tokens=answer.prompt_tokens,
+        output_tokens=answer.output_tokens,
+        answer=answer.id,
+    )
+
+
+def is_report(plan: Plan, row: Prediction) -> bool:
+    """A classifier's rows hold a class, which no text metric may score."""
+    return row.model is None or plan.roster.records[row.model].label is None
+
+
+def finished_arms(
+    plan: Plan, saved: Mapping[Slot, Prediction], failures: Mapping[Slot, str]
+) -> tuple[list[Prediction], list[str]]:
+    """The rows to score, arm by arm, and notes on them."""
+    rows: list[Prediction] = []
+    notes, unfinished = [], []
+    for arm, name in plan.arms.items():
+        slots = [(arm, query.id) for query in plan.cohort.queries]
+        if any(slot not in saved and slot not in failures for slot in slots):
+            unfinished.append(name)
+            continue
+        own = [saved[slot] for slot in slots if slot in saved]
+        rows += own
+        if short := [len(row.examples) for row in own if len(row.examples) < arm.k]:
+            notes.append(
+                f"{name}: {len(short)} of {len(own)} prompts were over the model's context and "
+                f"lost examples (down to {min(short)}). A lower --example-words makes room."
+            )
+    if unfinished:
+        notes.append(
+            f"Left out, being unfinished or out of date: {some(unfinished)}. Their answers are "
+            "kept; run with their --model, --k and other options to bring them back."
+        )
+    return rows, notes
+
+
+def failed_cases(plan: Plan, failures: Mapping[Slot, str]) -> list[FailedCase]:
+    return [
+        FailedCase(id=id_, arm=plan.arms[arm], reason=reason)
+        for (arm, id_), reason in failures.items()
+        if arm in plan.arms
+    ]
+
+
+def failure_notes(failed: Sequence[FailedCase]) -> list[str]:
+    by_arm = Counter(failure.arm for failure in failed)
+    first = {failure.arm: failure for failure in reversed(failed)}
+    return [
+        f"{count(times, 'case')} failed{f' in {arm}' if arm else ''} and went unscored; see "
+        f"failures.jsonl. {first[arm].id}: {first[arm].reason}"
+        for arm, times in by_arm.items()
+    ]
+
+
+def case_records(plan: Plan, rows: Sequence[Prediction]) -> Iterator[dict[str, Any]]:
+    """The lines of cases.jsonl: every query, and every example shown."""
+    shown = {id_ for row in rows for id_ in (row.id, *row.examples)}
+    for case in plan.data.cases:
+        if case.id in shown:
+            yield {
+                "id": case.id,
+                "report": case.report,
+                "hospital": case.hospital,
+                "category": case.category,
+                "views": [view.name for view in plan.cohort.views.get(case.id, ())],
+            }

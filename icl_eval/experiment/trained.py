@@ -1,0 +1,66 @@
+"""What a checkpoint demands of a run: its split, unseen patients and its own kind of features."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from icl_eval.backbones.protocol import Model
+from icl_eval.data.case import Case, Split
+from icl_eval.data.dataset import Dataset
+from icl_eval.experiment.cohort import Cohort
+from icl_eval.experiment.settings import Settings
+from icl_eval.models.checkpoint import Checkpoint
+from icl_eval.support.errors import InputError, count, some
+
+
+def with_trained_split(data: Dataset, checkpoints: Sequence[Checkpoint]) -> Dataset:
+    """Unless --splits says otherwise, cases keep the split that they had in training."""
+    for checkpoint in checkpoints if data.sources.splits is None else ():
+        known = [checkpoint.split_of(case) for case in data.cases]
+        if any(known):
+            unknown: Split | None = None if data.has_splits else "test"
+            cases = [
+                replace(case, split=split or case.split or unknown)
+                for case, split in zip(data.cases, known, strict=True)
+            ]
+            note = f"The splits are those that {checkpoint.folder} was trained with."
+            changed = cases != list(data.cases)
+            return replace(data, cases=tuple(cases), notes=(*data.notes, note)) if changed else data
+    return data
+
+
+def unseen_queries(
+    queries: Sequence[Case], checkpoints: Sequence[Checkpoint], settings: Settings
+) -> tuple[Sequence[Case], list[str]]:
+    """The queries that may be scored, and notes on any that a checkpoint was trained on."""
+    notes = []
+    for checkpoint in checkpoints:
+        seen = checkpoint.seen(queries)
+        if not seen:
+            continue
+        patients = list(dict.fromkeys(case.patient for case in seen))
+        fact = f"{checkpoint.folder} was trained on {count(len(patients), 'query patient')}"
+        if settings.unseen_only and len(seen) < len(queries):
+            queries = [case for case in queries if case.patient not in set(patients)]
+            notes.append(f"{fact}, who are left out.")
+        elif settings.exclude == "self" and not settings.unseen_only:
+            notes.append(f"{fact}, so its scores are inflated.")
+        else:
+            raise InputError(
+                f"{fact} ({some(patients, 3)}). Leave --splits out to use its own split, add "
+                "--unseen-only to skip them, or --exclude self to score them in marked tables."
+            )
+    return queries, notes
+
+
+def require_features(cohort: Cohort, checkpoints: Sequence[Checkpoint]) -> None:
+    first = cohort.queries[0]
+    example = str((first.features or first.slides)[0])
+    for checkpoint in checkpoints:
+        checkpoint.require_features(len(cohort.vectors[first.id]), cohort.origin, example)
+
+
+def token_source(models: Sequence[Model]) -> Model:
+    for model in models:
+        if model.checkpoint and model.checkpoint.manifest.kind == "pathgenic":
+            return model
+    raise InputError("--retrieve-by tokens needs a PathGenIC checkpoint as a --model.")

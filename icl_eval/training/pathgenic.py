@@ -1,0 +1,190 @@
+"""Trains PathGenIC's connector and LoRA adapters on the tokens of each report."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import torch
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from torch.nn.functional import cross_entropy
+
+from icl_eval.backbones.engine.jobs import context_length
+from icl_eval.backbones.local.decoder import Decoder
+from icl_eval.backbones.local.weights import Weights
+from icl_eval.backbones.protocol import Generation, Request
+from icl_eval.backbones.trained.pathgenic import add_lora
+from icl_eval.backbones.trained.slide_tokens import TokenEncoder, slide_tokens
+from icl_eval.data.case import Case
+from icl_eval.methods.context import Parts
+from icl_eval.metrics.api import score
+from icl_eval.models.connector import Connector
+from icl_eval.prompting.composer import Composer, as_tokens
+from icl_eval.prompting.messages import Messages, feature_parts
+from icl_eval.prompting.template import Template, first_words
+from icl_eval.support.documents import Text
+from icl_eval.support.errors import InputError
+from icl_eval.training.context import training_context
+from icl_eval.training.data import TrainingData
+from icl_eval.training.task import TrainSettings
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+VALIDATION_TOKENS = 400
+
+
+class Settings(TrainSettings):
+    model: Text = "HuggingFaceTB/SmolVLM-256M-Instruct"
+    trust_remote_code: bool = False
+    base_url: str | None = None  # Of an openai:NAME context_model.
+    epochs: PositiveInt = 2
+    optimizer: Literal["adam", "adamw"] = "adamw"
+    schedule: Literal["constant", "cosine"] = "cosine"
+    warmup: Share = 0.03
+
+    tokens: PositiveInt = 400
+    layers: PositiveInt = 2
+    heads: PositiveInt = 8
+    width: PositiveInt | None = None  # Of the connector; by default, the features'.
+    dropout: Share = 0.1
+    lora_rank: PositiveInt = 16
+    lora_alpha: PositiveFloat = 32
+
+    prompt: Text = "pathgenic"
+    k: NonNegativeInt = 1
+    context: Parts | None = None  # By default both parts; feedback alone without categories.
+    context_model: Text | None = None  # Writes the notes. By default, the base model.
+    draft_model: Text | None = None  # Feedback corrects its reports. By default, the base model.
+    # Each part is left out of a prompt this often, so that one checkpoint serves a whole ablation.
+    context_dropout: Share = 0.5
+    exclude: Literal["patient", "hospital"] = "patient"
+    example_words: PositiveInt = 100
+    report_words: PositiveInt = 500
+    validation_cases: PositiveInt = 200
+
+
+class _Network(torch.nn.Module):
+    def __init__(self, model: Any, connector: Connector, decoder: torch.nn.Module) -> None:
+        super().__init__()
+        # Only these two are saved, under names that do not depend on the model around them.
+        self.connector, self.decoder = connector, decoder
+        self._call_model = model.__call__
+
+    def forward(self, *, embed: Any, answers: torch.Tensor) -> torch.Tensor:
+        """`answers` holds, at each place, the next token where that is the report's, else -1."""
+        inputs = embed()  # Inside `forward`, so the connector runs in mixed precision.
+        del inputs["input_ids"]
+        logits = self._call_model(**inputs, logits_to_keep=answers >= 0, use_cache=False).logits
+        losses = cross_entropy(logits.float(), answers[answers >= 0], reduction="none")
+        # A mean for each report, so that the loss is the same however cases are batched.
+        own = losses.split((answers >= 0).sum(dim=1).tolist())
+        return torch.stack([each.mean() for each in own]).mean()
+
+
+class PathGenICTask:
+    label = None
+
+    def __init__(self, data: TrainingData, settings: Settings) -> None:
+        assert settings.device and settings.dtype
+        self._data, self._settings, self.cases = data, settings, data.train
+        width = settings.width or -(-data.width // settings.heads) * settings.heads
+        if width % settings.heads:
+            raise InputError(f"The connector's width, {width}, must be a multiple of its heads.")
+        weights = Weights.locate(settings.model, trust_remote_code=settings.trust_remote_code)
+        if weights.adapter is not None:
+            raise InputError(f"{settings.model} is an adapter. Merge it into its base model first.")
+        processor = weights.load_processor()
+        template = Template.load(settings.prompt)
+        self._composer = Composer(
+            template=template, visuals=as_tokens(data.bags), example_words=settings.example_words
+        )
+        self._context = training_context(data, settings, template)
+
+        torch.manual_seed(settings.seed)
+        self._model = model = weights.load_model(settings.device, settings.dtype, spread=False)
+        if settings.gradient_checkpointing:
+            model.gradient_checkpointing_enable({"use_reentrant": False})
+        base = weights.base
+        self.description: Mapping[str, Any] = {
+            "base": str(Path(base.name).resolve()) if base.is_local else base.name,
+            "base_revision": base.revision,
+            "prompt": template.source,
+            "max_patches": settings.max_patches,
+            "lora": {"rank": settings.lora_rank, "alpha": settings.lora_alpha, "dropout": 0.05},
+            "connector": {
+                "feature_width": data.width,
+                "width": width,
+                "out_width": model.get_input_embeddings().embedding_dim,
+                **settings.model_dump(include={"tokens", "layers", "heads", "dropout"}),
+            },
+        }
+        self._connector = connector = Connector(**self.description["connector"])
+        connector.standardise.fit(data.sample_patches())
+        self.network = _Network(model, connector, add_lora(model, **self.description["lora"]))
+        self._encoder = TokenEncoder(processor, model, connector, settings.max_patches)
+        self._decoder = Decoder(model, self._encoder, name=settings.model)
+
+    def batch(self, cases: Sequence[Case]) -> dict[str, Any]:
+        rows, answers, slide_ids = [], [], []
+        for case in cases:
+            messages, prompt, answer = self._sample(case)
+            rows.append((prompt + answer)[:-1])
+            answers.append(torch.tensor([-1] * (len(prompt) - 1) + answer))
+            slide_ids += [part["id"] for part in feature_parts(messages)]
+
+        def embed() -> dict[str, Any]:
+            most, bags = self._settings.max_patches, self._data.bags
+            slides = [slide_tokens(self._connector, bags, id_, most) for id_ in slide_ids]
+            return self._encoder.embed(rows, slides, side="right")
+
+        padded = torch.nn.utils.rnn.pad_sequence(answers, batch_first=True, padding_value=-1)
+        return {"embed": embed, "answers": padded}
+
+    def validate(self) -> dict[str, float]:
+        cases = self._context.validation
+        if not cases:
+            return {}
+        requests = [
+            Request(
+                id=case.id,
+                messages=self._messages(case, dropout=0),
+                max_new_tokens=min(VALIDATION_TOKENS, 4 * len(case.report.split()) + 16),
+                bags=self._data.bags,
+            )
+            for case in cases
+        ]
+        results = list(self._decoder.generate(requests))
+        texts = {result.id: result.text for result in results if isinstance(result, Generation)}
+        scores = score(
+            [texts.get(case.id, "") for case in cases],
+            [case.report for case in cases],
+            metrics=["bleu", "rouge_l"],
+        )
+        return {name: scores[name].value for name in ("bleu4", "rouge_l")}
+
+    def _sample(self, case: Case) -> tuple[Messages, list[int], list[int]]:
+        """A prompt and its answer; the context goes if they would not fit the model with it."""
+        report = first_words(case.report, self._settings.report_words)
+        limit = context_length(self._model)
+        for dropout in (self._settings.context_dropout, 1.0):
+            messages = self._messages(case, dropout)
+            prompt, answer = (
+                self._encoder.token_ids(messages),
+                self._encoder.answer_ids(messages, report),
+            )
+            if limit is None or len(prompt) + len(answer) <= limit:
+                return messages, prompt, answer
+        raise InputError(
+            f"'{case.id}' needs {len(prompt) + len(answer)} tokens, and {self._settings.model} "
+            f"takes {limit}. Lower them with --set report_words=N or --set tokens=N."
+        )
+
+    def _messages(self, case: Case, dropout: float) -> Messages:
+        def kept() -> bool:
+            return bool(torch.rand(()) >= dropout)  # The loop seeds torch for every step.
+
+        examples = self._context.examples[case.id] if kept() else ()
+        notes = {part: text for part, text in self._context.notes[case.id].items() if kept()}
+        return self._composer.messages(case.id, examples, **notes)
+
+
+def make_task(kind: str, data: TrainingData, settings: Settings) -> PathGenICTask:
+    return PathGenICTask(data, settings)
