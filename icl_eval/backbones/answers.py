@@ -52,7 +52,7 @@ class AnswerLog:
                 "output_tokens": result.output_tokens,
                 "messages": with_images_in(result.messages or request.messages, Path()),
             }
-        self._folder.mkdir(exist_ok=True)
+        self._folder.mkdir(parents=True, exist_ok=True)
         append_line(self._part, record)
         self._answers[request.id] = _parse(record)
 

@@ -15,6 +15,7 @@ import charset_normalizer
 
 from icl_eval.support.errors import InputError, first_line, some
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".jsonl", ".ndjson")
 MAX_FILE_BYTES = 2 * 1024**3
 HEADER_WITHIN_ROWS = 20
 
