@@ -20,11 +20,11 @@ def write_csv(frame: "pd.DataFrame", path: StrPath) -> None:
         raise InputError(f"{path} is a folder. Give the name of a .csv file.")
     text = io.StringIO()
     rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
-    csv.writer(text).writerows(map(_as_text, row) for row in [list(frame), *rows])
+    csv.writer(text).writerows(map(as_text, row) for row in [list(frame), *rows])
     write_text(Path(path), text.getvalue())
 
 
-def _as_text(cell: Any) -> Any:
+def as_text(cell: Any) -> Any:
     if isinstance(cell, str) and cell.lstrip().startswith(FORMULA_STARTS):
         return f"'{cell}"
     return cell

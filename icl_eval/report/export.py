@@ -1,0 +1,65 @@
+"""A run's tables and plots as files for a paper."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from icl_eval.metrics.labels import LabelScores
+from icl_eval.metrics.results import flat
+from icl_eval.metrics.scores import Scores
+from icl_eval.report import tables
+from icl_eval.report.figures import save_plot
+from icl_eval.report.markup import latex, markdown
+from icl_eval.report.plots import plot_metric
+from icl_eval.report.spreadsheet import write_csv
+from icl_eval.report.wording import split_metrics
+from icl_eval.support.files import write_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def export_scores(scores: Scores, labels: LabelScores | None, folder: Path) -> None:
+    """Markdown and LaTeX hold the main metrics, rounded. CSV holds all of them in full."""
+    for name, table, frame in _tables(scores, labels):
+        write_text(folder / f"{name}.md", markdown(table, scores.signature))
+        write_text(folder / f"{name}.tex", latex(table, scores.signature))
+        write_csv(frame, folder / f"{name}.csv")
+    for key in scores.arms[0].metrics:
+        save_plot(plot_metric(scores, key), [folder / f"{key}.svg", folder / f"{key}.pdf"])
+
+
+def _tables(
+    scores: Scores, labels: LabelScores | None
+) -> Iterator[tuple[str, tables.Table, "pd.DataFrame"]]:
+    main, _ = split_metrics(scores)
+    yield "scores", tables.scores_table(scores, main), scores.table()
+    audit = ["arm", "visual_mode", *asdict(scores.arms[0].audit)]
+    yield "audit", tables.audit_table(scores), scores.marked_frame(scores.table()[audit])
+    if scores.comparisons:
+        tests = [
+            {"arm": one.arm, "baseline": one.baseline, "kind": one.kind, "metric": key}
+            | asdict(result)
+            for one in scores.comparisons
+            for key, result in one.metrics.items()
+        ]
+        table = tables.comparisons_table(scores, scores.primary)
+        yield "comparisons", table, scores.marked_frame(tests)
+    if labels:
+        yield "labels", tables.labels_table(scores, labels), scores.marked_frame(labels.table())
+    for by, parts in tables.breakdowns(scores).items():
+        if parts:
+            frame = _by_length(scores) if by == "length" else scores.by(by)
+            yield f"by-{by}", tables.long_breakdown(scores, by, parts, main), frame
+
+
+def _by_length(scores: Scores) -> "pd.DataFrame":
+    return scores.marked_frame(
+        [
+            {"length": step.length, "arm": row.arm.name, "visual_mode": row.arm.visual_mode}
+            | flat(step.arms[row.arm.name])
+            for step in scores.lengths
+            for row in scores.arms
+        ]
+    )

@@ -1,0 +1,29 @@
+"""The templates in assets/. Every value is escaped unless a template says otherwise."""
+
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from icl_eval.report.page.axes import Axes
+from icl_eval.report.plots import bounds
+from icl_eval.report.wording import interval
+
+ASSETS = Path(__file__).with_name("assets")
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(ASSETS),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(Axes=Axes, bounds=bounds, interval=interval)
+    return environment
