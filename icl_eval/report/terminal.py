@@ -10,7 +10,6 @@ from icl_eval.metrics.scores import UNKNOWN, Scores
 from icl_eval.report.layout import Line, paragraph, printable, table
 from icl_eval.report.wording import (
     DIFFERENCE_TITLES,
-    NOT_APPLICABLE,
     audit_columns,
     difference_cells,
     grouped_comparisons,
@@ -20,9 +19,6 @@ from icl_eval.report.wording import (
     split_metrics,
     visual_mode,
 )
-
-__all__ = ["NOT_APPLICABLE", "_interval", "_size", "print_comparison", "print_scores"]
-_interval, _size = interval, sample_size  # labels.py takes these from here.
 
 
 def print_scores(scores: Scores, *, by: Sequence[str] = ()) -> None:
