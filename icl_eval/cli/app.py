@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from icl_eval.cli import retrieval, run, scoring, slides, train
+from icl_eval.cli import curate, report, retrieval, run, scoring, slides, train
 from icl_eval.report.layout import printable
 from icl_eval.support.errors import InputError
 
@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # Its tracebacks could print reports and keys.
     rich_markup_mode=None,
 )
-for module in (run, slides, retrieval, scoring, train):
+for module in (run, slides, retrieval, scoring, report, train, curate):
     app.add_typer(module.commands)
 
 

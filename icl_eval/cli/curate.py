@@ -1,0 +1,66 @@
+"""The `curate` command."""
+
+import logging
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from icl_eval.cli import options
+from icl_eval.cli.options import flag, given, option
+from icl_eval.report.layout import printable
+from icl_eval.support.errors import count
+
+commands = typer.Typer()
+log = logging.getLogger(__name__)
+
+
+@commands.command()
+def curate(
+    pdfs: Annotated[
+        Path, typer.Argument(help="A folder of report PDFs, or a table with id and text.")
+    ],
+    out: Annotated[Path, option("REPORTS.csv", "The table to write.")],
+    ocr: Annotated[
+        Literal["auto", "always"], typer.Option(help="auto: only pages with no text layer.")
+    ] = "auto",
+    workers: Annotated[int | None, option("N", "Pages at once. Default: cores, up to 8.")] = None,
+    slides: Annotated[Path | None, option("DIR", "Slides to pair: a row for each.")] = None,
+    mapping: Annotated[
+        Path | None, option("FILE", "A table with pdf, and patient or slide. TCGA needs none.")
+    ] = None,
+    all_slides: Annotated[
+        bool | None, flag("--all-slides", "Keep frozen sections and normal tissue too.")
+    ] = None,
+    splits: options.Splits = None,
+    seed: options.Seed = None,
+    model: Annotated[str | None, option("M", f"Summarise with it. {options.MODEL_HELP}")] = None,
+    prompt: Annotated[
+        str | None, option("NAME", "The summary prompt: pathtext, or a Jinja file.")
+    ] = None,
+    labels: Annotated[
+        Path | None, option("FILE", "Fit the filter on a table with text, summary and label.")
+    ] = None,
+    max_new_tokens: Annotated[int | None, option("N", "Of a summary. Default: 512.")] = None,
+    dtype: options.Dtype = None,
+    device: options.Device = None,
+    trust_remote_code: options.TrustRemoteCode = None,
+    base_url: options.BaseUrl = None,
+    timeout: options.Timeout = None,
+) -> None:
+    """Turn report PDFs into a table that `run` reads. Run it again to resume."""
+    settings = given(locals())
+    from icl_eval.curation import api
+
+    result = api.curate(**settings)
+    for failure in result.failures:
+        log.error("%s: %s", failure.source, failure.reason)
+    lines = [f"Wrote {count(len(result.ids), 'row')} to {result.table}."]
+    if stages := Counter(rejection.stage for rejection in result.rejected):
+        tally = ", ".join(f"{number:,} at {stage}" for stage, number in stages.items())
+        lines.append(f"Left out: {tally}. The reasons are in {result.rejected_table}.")
+    lines.append(f"Each stage's text is in {result.stages}.")
+    print(*map(printable, lines), sep="\n")
+    if result.failures:
+        raise typer.Exit(1)

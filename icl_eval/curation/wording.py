@@ -1,0 +1,126 @@
+"""Compares a summary's words with its source's: which are new, and which are turned round."""
+
+import re
+from collections import defaultdict
+from itertools import groupby
+
+from rapidfuzz import process
+from rapidfuzz.distance import Levenshtein
+
+from icl_eval.curation.terms import STEM_LETTERS, Term, read_terms
+
+# A summary that uses one word of a group where its source uses only another has changed a fact.
+_RIVALS = tuple(
+    tuple(re.compile(rf"\b(?:{word})\b", re.IGNORECASE) for word in group.split(";"))
+    for group in (
+        r"left|lt;right|rt",
+        r"upper|superior|[rl]ul;lower|inferior|[rl]ll",
+        r"anterior\w*;posterior\w*",
+        r"proximal\w*;distal\w*",
+        r"ascending;descending",
+        r"male|man;female|woman",
+        r"duct\w*;lobul\w*",
+        r"\w*adeno\W{0,2}ca\w*;squam\w*",
+        r"benign|unremarkable|negative|reactive|normal;malignan\w*|\w*carcinom\w*|\w*sarcom\w*|melanoma|cancer\w*",
+        r"unifocal|solitary|single;multifocal|multicentric|multiple|foci",
+        r"well\W{1,3}(?:to|diff\w*)|g1|grade\W{1,3}[1i];mod\w*|g2|grade\W{1,3}(?:2|ii);"
+        r"poor\w*|g3|grade\W{1,3}(?:3|iii)",
+        r"low\w*;high\w*",
+    )
+)
+# Stems that a long report may use both of, for different parts.
+_PAIRS = (("left", "right"), ("benign", "malign"), ("adenoc", "squamo"), ("ductal", "lobula"))
+_OPPOSITES = {a: b for pair in _PAIRS for a, b in (pair, pair[::-1])}
+_NEAR = 3  # Terms on each side that make a term's context.
+_FADE = 0.8  # A verdict is less surely about a term for each term between the two.
+_UNSAID = 0.4  # The weight of a term that is merely named, beside one with a verdict.
+_MOST_PLACES = 50  # Of one term in the source, so that the work stays in step with the length.
+
+
+class Comparison:
+    def __init__(self, source: str, summary: str) -> None:
+        self._source, self._summary = source, summary
+        self._given, self._said = read_terms(source), read_terms(summary)
+        self._places: dict[str, list[int]] = defaultdict(list)
+        for place, term in enumerate(self._given):
+            self._places[term.stem].append(place)
+
+    def new_words(self) -> tuple[float, list[str]]:
+        """The share of the summary's terms that the source lacks, OCR's slips aside; and those."""
+        terms = {term.stem: term.text for term in self._said}
+        known = list(self._places)
+        new = [text for stem, text in terms.items() if not _is_among(stem, known)]
+        return len(new) / max(1, len(terms)), new
+
+    def rival_words(self) -> list[str]:
+        found = []
+        for group in _RIVALS:
+            given = [pattern.search(self._source) for pattern in group]
+            rival = next(filter(None, given), None)
+            for pattern, in_source in zip(group, given, strict=True):
+                if rival and not in_source and (said := pattern.search(self._summary)):
+                    found.append(f"'{said[0]}' for '{rival[0]}'")
+        return found
+
+    def wrong_part(self) -> tuple[float, str]:
+        """How much better the worst phrase fits the source with 'left' for 'right', or the like."""
+        worst = 0.0, ""
+        for place, term in enumerate(self._said):
+            other = _OPPOSITES.get(term.stem)
+            if other is None or (term.polarity == "denied" and term.stem not in _PAIRS[0]):
+                continue  # 'No malignancy' is how a summary says 'benign'.
+            phrase = [
+                t for t in self._said[max(0, place - 1) : place + 3] if t.clause == term.clause
+            ]
+            context = {t.stem for t in phrase} - {term.stem}
+            if other in context:
+                continue  # 'Right and left ovaries'.
+            own, rival = (
+                max((self._fit(context, at, _NEAR) for at in self._where(stem)), default=0)
+                for stem in (term.stem, other)
+            )
+            worst = max(worst, (rival - own, " ".join(t.text for t in phrase)))
+        return worst
+
+    def reversal(self) -> tuple[float, str]:
+        """How much better the worst phrase fits a passage of the source that says the opposite."""
+        worst = 0.0, ""
+        for _, group in groupby(enumerate(self._said), lambda t: (t[1].clause, t[1].polarity)):
+            phrase = list(group)
+            strength = sum(self._opposition(place) for place, _ in phrase) / len(phrase) ** 0.5
+            worst = max(worst, (strength, " ".join(term.text for _, term in phrase)))
+        return worst
+
+    def _opposition(self, place: int) -> float:
+        """From -1, where the source plainly agrees on this term, to 1."""
+        term, context = self._said[place], _stems_near(self._said, place, _NEAR)
+        agrees = opposes = 0.0
+        for at in self._where(term.stem):
+            other, fit = self._given[at], self._fit(context, at, _NEAR + 1)
+            if (other.polarity == "denied") != (term.polarity == "denied"):
+                opposes = max(opposes, fit * _sureness(other))
+            else:
+                is_full = term.polarity in (other.polarity, "named")
+                agrees = max(agrees, fit if is_full else fit * _UNSAID)
+        return _sureness(term) * (opposes - agrees) / max(opposes, agrees, 1)
+
+    def _where(self, stem: str) -> list[int]:
+        return self._places.get(stem, [])[:_MOST_PLACES]
+
+    def _fit(self, context: set[str], place: int, reach: int) -> float:
+        """How much of the context is at this place. A term common in the source counts for less."""
+        shared = sorted(context & _stems_near(self._given, place, reach))
+        return float(sum(len(self._places[stem]) ** -0.5 for stem in shared))
+
+
+def _sureness(term: Term) -> float:
+    return _UNSAID if term.polarity == "named" else _FADE**term.distance
+
+
+def _stems_near(terms: list[Term], place: int, reach: int) -> set[str]:
+    return {term.stem for term in terms[max(0, place - reach) : place + reach + 1]}
+
+
+def _is_among(stem: str, known: list[str]) -> bool:
+    slips = int(len(stem) == STEM_LETTERS)
+    return bool(process.extractOne(stem, known, scorer=Levenshtein.distance, score_cutoff=slips))
