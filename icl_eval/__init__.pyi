@@ -22,3 +22,5 @@ from .metrics.api import score as score
 from .metrics.api import score_file as score_file
 from .support.errors import InputError as InputError
 from .training.api import train as train
+from .report.api import make_report as make_report
+from .curation.api import curate as curate

@@ -23,6 +23,6 @@ def report(
     """Write RUN/report.html, one page that works offline."""
     from icl_eval.report import api
 
-    print(printable(f"The report is in {api.report(run, export=export)}"))
+    print(printable(f"The report is in {api.make_report(run, export=export)}"))
     if export is not None:
         print(printable(f"Tables and plots are in {export}"))

@@ -33,8 +33,7 @@ def demo(
 
     log.info("Drawing synthetic slides and reports in %s.", out / "data")
     data = demo_dataset(out / "data")
-    result = evaluate(data, model=DEMO_MODEL, k=[0, 1, 3], max_new_tokens=128, out=out)
-    print("The slides and reports are synthetic: these scores say nothing about real tissue.\n")
+    result = evaluate(data, model=DEMO_MODEL, k=[0, 1, 3], select=["nearest", "random"], out=out)
     _finish(result)
 
 
@@ -164,7 +163,7 @@ def _finish(result: "Result") -> None:
     print_scores(result.scores)
     if result.labels is not None:
         print_label_scores(result.labels)
-    log.info("Results are in %s.", result.folder)
+    log.info("Results are in %s; open its report.html.", result.folder)
     if result.failures:
         failed = count(len({failure.id for failure in result.failures}), "case")
         log.error("%s failed; failures.jsonl has the reasons. Running again retries them.", failed)

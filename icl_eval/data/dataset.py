@@ -117,7 +117,11 @@ def load_dataset(
 
 
 def open_features(path: StrPath) -> FeatureStore:
+    """A folder, a file or a table. FOLDER#NAME chooses a table in LazySlide's stores."""
     path = Path(path).absolute()
+    folder, _, table = str(path).rpartition("#")
+    if folder and not path.exists() and Path(folder).is_dir():
+        return open_folder(Path(folder), table)
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path of the features.")
     return open_folder(path) if path.is_dir() or is_feature_file(path) else open_table(path)

@@ -64,6 +64,8 @@ def name_arms(arms: Sequence[Arm]) -> dict[Arm, str]:
 
     def order(arm: Arm) -> list[int]:
         values = ((getattr(arm, axis), known) for axis, known in axes.items())
-        return [*(known.index(value) if value else -1 for value, known in values), arm.k]
+        ranks = (known.index(value) if value in known else 0 for value, known in values)
+        *settings, context = ranks
+        return [*settings, len(arm.context), context, arm.k]
 
     return {arm: name(arm) for arm in sorted(arms, key=order)}

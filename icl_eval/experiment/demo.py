@@ -2,6 +2,7 @@
 
 import csv
 import io
+from dataclasses import replace
 from pathlib import Path
 
 from icl_eval.data.dataset import Dataset, load_dataset
@@ -9,6 +10,7 @@ from icl_eval.slides.synthetic import draw_slide
 from icl_eval.support.files import StrPath, replacing, write_text
 
 DEMO_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+SYNTHETIC = "The slides and reports are synthetic: these scores say nothing about real tissue."
 SLIDES_A_PATTERN = 4
 REPORTS = {
     "glands": (
@@ -51,4 +53,5 @@ def demo_dataset(folder: StrPath) -> Dataset:
             with replacing(slide) as scratch:
                 draw_slide(scratch, pattern=pattern, seed=number)
     write_text(reports, text.getvalue())
-    return load_dataset(reports, slides=slides)
+    data = load_dataset(reports, slides=slides)
+    return replace(data, notes=(*data.notes, SYNTHETIC))

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from icl_eval.data.case import Case
 from icl_eval.data.dataset import Dataset, Sources
+from icl_eval.data.features.store import Origin, describe_origin, origins_conflict
 from icl_eval.experiment.arms import Arm
 from icl_eval.experiment.folder import RunFolder
 from icl_eval.experiment.roster import Roster
@@ -92,6 +93,11 @@ class History:
                 f"{self.folder} holds results for {count(len(lost), 'query', 'queries')} that this "
                 f"run's --limit or splits leave out ({some(lost, 3)}). {NEVER_OVERWRITTEN}."
             )
+
+    def require_same_features(self, origin: Origin) -> None:
+        saved = self.config.get("feature_origin", {})
+        if origins_conflict(saved, origin):
+            raise self._conflict("features", describe_origin(saved), describe_origin(origin))
 
     def require_same_models(self, roster: Roster) -> None:
         for name, saved in self.models().items():

@@ -156,6 +156,7 @@ def make_plan(
     precisions = (model.details.get("dtype") for model in roster.swept)
 
     cohort = cohort.with_vectors(data, settings)
+    history.require_same_features(cohort.origin)
     trained.require_features(cohort, checkpoints)
     if settings.retrieve_by == "tokens":
         cohort = cohort.with_token_vectors(trained.token_source(roster.swept))

@@ -8,6 +8,7 @@ from icl_eval.data.prediction import Prediction
 from icl_eval.experiment.rows import FailedCase
 from icl_eval.metrics.labels import LabelScores
 from icl_eval.metrics.scores import Scores
+from icl_eval.report.notebook import scores_html
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,3 +25,6 @@ class Result:
     def table(self) -> "pd.DataFrame":
         """A row for each arm."""
         return self.scores.table()
+
+    def _repr_html_(self) -> str:
+        return scores_html(self.scores)

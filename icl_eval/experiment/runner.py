@@ -20,6 +20,7 @@ from icl_eval.experiment.settings import Settings
 from icl_eval.experiment.sweep import Task
 from icl_eval.experiment.tally import Slot
 from icl_eval.metrics.scores import score_arms
+from icl_eval.report.page.write import write_report
 from icl_eval.support.documents import validated
 from icl_eval.support.files import StrPath
 from icl_eval.support.processes import processes
@@ -69,6 +70,8 @@ def evaluate(
             log.info("Every answer is already saved, so no model is called.")
         results = [_finish(plan, folder, baselines, saved, failures)] if is_main else []
         result = processes().gather(results)[0]
+        if is_main and out is not None:
+            write_report(folder.path)
     return result if out is not None else replace(result, folder=None)
 
 

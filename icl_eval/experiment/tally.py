@@ -83,6 +83,9 @@ def finished_arms(
                 f"{name}: {len(short)} of {len(own)} prompts were over the model's context and "
                 f"lost examples (down to {min(short)}). A lower --example-words makes room."
             )
+    for name, record in plan.roster.config().items():
+        if "decoding" in record["details"]:
+            notes.append(f"{name} was {record['details']['decoding']}.")
     if unfinished:
         notes.append(
             f"Left out, being unfinished or out of date: {some(unfinished)}. Their answers are "

@@ -96,6 +96,9 @@ class Scores:
             rows.append(self._settings(row.arm) | metrics | audit | {"signature": self.signature})
         return self.marked_frame(rows).astype({"k": "Int64"} | dict.fromkeys(SHARES, "float64"))
 
+    def _repr_html_(self) -> str:
+        return self.table().to_html(index=False, float_format="{:.3f}".format)
+
     def per_case(self) -> "pd.DataFrame":
         """A row an arm and case. A corpus metric is computed on each case alone."""
         columns: dict[str, Any] = {

@@ -58,6 +58,8 @@ class Bootstrap:
         under, over = np.quantile(t, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=1)
         lows = np.clip(values - errors * np.maximum(over, self._least_t()), 0, values)
         highs = np.clip(values + errors * np.maximum(-under, self._least_t()), values, 1)
+        floors, ceilings = self._widest(values, errors)
+        lows, highs = np.maximum(lows, floors), np.minimum(highs, ceilings)
         # Equal scores, such as all zeros, do not prove that no patient would differ: this share
         # of them could have been missed.
         unseen = np.where(errors == 0, 1 - ((1 - LEVEL) / 2) ** (1 / self.patients), 0)
@@ -111,6 +113,23 @@ class Bootstrap:
             variances = (size * (squares - means**2) + 1) / (size + 1)
             t[:, start : start + batch] = means / np.sqrt(variances / (size - 1))
         return np.where(spreads > NO_SPREAD, spreads / np.sqrt(size - 1), 0), t
+
+    def _widest(self, values: Floats, errors: Floats) -> tuple[Floats, Floats]:
+        """Clopper and Pearson's interval, as if every patient scored 0 or 1.
+
+        Nothing in [0, 1] varies more, so it reins in the far tail that the bootstrap gives a score
+        resting on two or three patients.
+        """
+        from scipy.special import betaincinv
+
+        inner = np.clip(values, NO_SPREAD, 1 - NO_SPREAD)
+        size = np.minimum(self.patients, inner * (1 - inner) / np.maximum(errors, NO_SPREAD) ** 2)
+        hits, misses, tail = inner * size, (1 - inner) * size, (1 - LEVEL) / 2
+        floors, ceilings = (
+            betaincinv(hits, misses + 1, tail),
+            betaincinv(hits + 1, misses, 1 - tail),
+        )
+        return np.minimum(floors, values), np.maximum(ceilings, values)
 
     def _least_t(self) -> float:
         """With few patients, an interval is at least as wide as Student's."""

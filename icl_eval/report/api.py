@@ -8,7 +8,7 @@ from icl_eval.support.errors import InputError
 from icl_eval.support.files import StrPath
 
 
-def report(run: StrPath, *, export: StrPath | None = None) -> Path:
+def make_report(run: StrPath, *, export: StrPath | None = None) -> Path:
     """Write RUN/report.html from a finished run's files, and return its path.
 
     `export` is a folder for the tables as Markdown, CSV and LaTeX, and the plots as SVG and PDF.

@@ -1,5 +1,7 @@
 """Cosine search over the pool's standardised slide vectors, in FAISS."""
 
+import os
+import sys
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -56,15 +58,14 @@ class SlideIndex:
 
     @classmethod
     def build(cls, vectors: Matrix, recipe: IndexRecipe) -> Self:
-        import faiss
-
+        faiss = load_faiss()
         scaler = Scaler.fit(vectors, standardise=recipe.standardise)
         units = scaler.to_unit(vectors)
         try:
             index = faiss.index_factory(units.shape[1], recipe.faiss, faiss.METRIC_INNER_PRODUCT)
             index.train(units)
             index.add(units)
-            tune_search(index, recipe)
+            faiss.ParameterSpace().set_index_parameters(index, recipe.search)
         except RuntimeError as error:
             reason = first_line(error).rpartition("Error: ")[2]
             raise InputError(
@@ -99,8 +100,7 @@ class SlideIndex:
         return np.asarray((self.units[places] * query.astype(np.float64)).sum(axis=-1))
 
     def _candidates(self, queries: NDArray[np.float32], fetch: int) -> NDArray[np.intp]:
-        import faiss
-
+        faiss = load_faiss()
         places = self.faiss_index.search(queries, fetch)[1]
         short = (places < 0).any(axis=1)  # An approximate index ran out of cells to look in.
         if short.any():
@@ -119,8 +119,15 @@ class SlideIndex:
         return np.take_along_axis(places, order[:, :k], axis=1)
 
 
-def tune_search(faiss_index: Any, recipe: IndexRecipe) -> None:
+def load_faiss() -> Any:
+    """On macOS, the wheels of faiss and torch each bring an OpenMP runtime.
+
+    The second to start aborts the process unless it is allowed, and two thread pools can crash it.
+    """
+    if sys.platform == "darwin":
+        os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "TRUE")
     import faiss
 
-    space: Any = faiss.ParameterSpace()  # Its type stubs lack the overload that takes a string.
-    space.set_index_parameters(faiss_index, recipe.search)
+    if sys.platform == "darwin":
+        faiss.omp_set_num_threads(1)
+    return faiss

@@ -16,7 +16,7 @@ from icl_eval.data.dataset import open_features
 from icl_eval.data.features.bags import Bags
 from icl_eval.data.features.folder import FeatureFolder
 from icl_eval.data.features.store import Origin
-from icl_eval.retrieval.index import Scaler, SlideIndex, tune_search
+from icl_eval.retrieval.index import Scaler, SlideIndex, load_faiss
 from icl_eval.retrieval.recipe import IndexRecipe
 from icl_eval.support.documents import require_version
 from icl_eval.support.errors import InputError, first_line
@@ -48,8 +48,7 @@ class SavedIndex:
         return {case.id: bags.read(case.id) for case in cases}
 
     def save(self) -> None:
-        import faiss
-
+        faiss = load_faiss()
         # The manifest goes first and comes back last, so a half-written index never opens.
         (self.folder / MANIFEST).unlink(missing_ok=True)
         with replacing(self.folder / ARRAYS) as scratch:
@@ -71,8 +70,7 @@ class SavedIndex:
 
 
 def open_index(folder: Path) -> SavedIndex:
-    import faiss
-
+    faiss = load_faiss()
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} holds no finished index. Make one with `icl-eval index`.")
     try:
@@ -85,7 +83,7 @@ def open_index(folder: Path) -> SavedIndex:
             f"The index in {folder} is damaged ({first_line(error)}). Run `icl-eval index` again."
         ) from error
     recipe = IndexRecipe.model_validate(manifest["recipe"])
-    tune_search(faiss_index, recipe)
+    faiss.ParameterSpace().set_index_parameters(faiss_index, recipe.search)
     units = arrays.pop("units")
     return SavedIndex(
         folder=folder,

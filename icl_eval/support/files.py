@@ -64,7 +64,9 @@ def digest(*values: object) -> str:
 
 
 def stamp(path: Path) -> str:
-    """A key that changes when the file does, without reading it."""
+    """A key that changes when the file does, without reading it. Also of a folder's files."""
+    if path.is_dir():
+        return digest([stamp(file) for file in walk_files(path)])
     status = path.stat()
     # ctime catches a replacement that kept the size and the modification time.
     return digest(path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
@@ -77,7 +79,10 @@ def content_digest(path: Path) -> str:
 
 
 def walk_files(root: Path) -> Iterator[Path]:
-    """Every file under `root` that is not hidden, in a stable order, through linked folders."""
+    """Every file under `root` that is not hidden, in a stable order, through linked folders.
+
+    A .zarr folder is one dataset in thousands of chunks, so it counts as a file.
+    """
     seen: set[Path] = set()
     for folder, subfolders, names in os.walk(root, followlinks=True):
         real = Path(folder).resolve()
@@ -85,7 +90,8 @@ def walk_files(root: Path) -> Iterator[Path]:
             subfolders.clear()
             continue
         seen.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        names += [name for name in subfolders if name.lower().endswith(".zarr")]
+        subfolders[:] = sorted(n for n in subfolders if not n.startswith(".") and n not in names)
         yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
 
 

@@ -101,7 +101,7 @@ class PathGenICTask:
         torch.manual_seed(settings.seed)
         self._model = model = weights.load_model(settings.device, settings.dtype, spread=False)
         if settings.gradient_checkpointing:
-            model.gradient_checkpointing_enable({"use_reentrant": False})
+            model.activation_checkpointing_enable({"use_reentrant": False})
         base = weights.base
         self.description: Mapping[str, Any] = {
             "base": str(Path(base.name).resolve()) if base.is_local else base.name,

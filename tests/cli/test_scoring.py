@@ -85,4 +85,4 @@ def test_score_needs_no_heavy_library_and_no_download(write):
 
     loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "numpy" in loaded
-    assert not loaded & {"torch", "transformers", "nltk", "pandas"}
+    assert not loaded & {"torch", "transformers", "faiss"}

@@ -184,3 +184,24 @@ def test_bad_feature_tables_name_the_cause(text, message, tmp_path):
     (tmp_path / "f.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         open_features(tmp_path / "f.csv")
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_lazyslide_stores(zarr_format, tmp_path):
+    import zarr
+
+    def write(name, table, bag):
+        store = zarr.open_group(tmp_path / "f" / f"{name}.zarr", mode="a", zarr_format=zarr_format)
+        store.create_array(f"tables/{table}/X", data=bag, chunks=(2, 2))  # Where AnnData puts it.
+
+    write("a.1", "uni_tiles", BAG)
+    (tmp_path / "f" / "b.zarr").mkdir()
+    data = dataset(tmp_path, ["a.1", "b"])
+    np.testing.assert_array_equal(pooled(data).vectors["a.1"], BAG.mean(axis=0))
+    assert (data.store.origin, list(pooled(data).failures)) == ({"encoder": "uni"}, ["b"])
+
+    write("a.1", "conch_tiles", BAG + 1)
+    with pytest.raises(InputError, match="conch_tiles, uni_tiles"):
+        dataset(tmp_path, ["a.1"])
+    chosen = pooled(dataset(tmp_path, ["a.1"], "f#conch_tiles"))
+    np.testing.assert_array_equal(chosen.vectors["a.1"], BAG.mean(axis=0) + 1)

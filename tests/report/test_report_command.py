@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from icl_eval.metrics.notes import LEAK_WARNING
-from icl_eval.report.api import report
+from icl_eval.report.api import make_report
 from icl_eval.report.markup import latex
 from icl_eval.report.saved import read_run
 from icl_eval.report.tables import Cell, Table
@@ -30,7 +30,7 @@ def test_a_real_run_gets_its_page_without_torch_or_matplotlib(cli, real_data, tm
     assert cli("run", data / "reports.csv", *options).status == 0
     (tmp_path / "report.html").unlink(missing_ok=True)
     script = (
-        "import sys; from icl_eval.report.api import report; report(sys.argv[1]); "
+        "import sys; from icl_eval.report.api import make_report; make_report(sys.argv[1]); "
         "assert not {'torch', 'matplotlib', 'pandas'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
@@ -38,7 +38,7 @@ def test_a_real_run_gets_its_page_without_torch_or_matplotlib(cli, real_data, tm
 
 
 def test_each_text_and_view_is_stored_once(study):
-    page = report(study.add_sweep().add_views().save()).read_text(encoding="utf-8")
+    page = make_report(study.add_sweep().add_views().save()).read_text(encoding="utf-8")
     assert [page.count(case["report"]) for case in study.cases] == [1] * len(study.cases)
     assert page.count("data:image/jpeg") == len(study.cases)
 

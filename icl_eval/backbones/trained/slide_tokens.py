@@ -31,6 +31,13 @@ class TokenEncoder(Encoder):
         super().__init__(processor)
         self._model, self._connector, self._max_patches = model, connector, max_patches
         self._slide: Callable[[str], torch.Tensor] | None = None
+        prepare = model.prepare_inputs_for_generation
+
+        # `generate` looks for this parameter by name; Gemma 3 passes it on only in its **kwargs.
+        def naming_embeddings(input_ids: Any, inputs_embeds: Any = None, **kwargs: Any) -> Any:
+            return prepare(input_ids, inputs_embeds=inputs_embeds, **kwargs)
+
+        model.prepare_inputs_for_generation = naming_embeddings
 
     def prepare(self, requests: Sequence[Request]) -> list[str]:
         bags = next((request.bags for request in requests if request.bags), None)

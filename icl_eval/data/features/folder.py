@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icl_eval.data.features.formats import SUFFIXES, inspect_file, is_feature_file, read_bag
+from icl_eval.data.features.lazyslide import feature_table
 from icl_eval.data.features.store import Origin, describe_origin, origins_conflict
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import stamp, walk_files
@@ -31,16 +32,20 @@ class FeatureFolder:
         return stamp(Path(key)) if Path(key).exists() else None
 
 
-def open_folder(root: Path) -> FeatureFolder:
-    paths = filter(is_feature_file, walk_files(root)) if root.is_dir() else [root]
-    origins = {path: origin for path in paths if (origin := inspect_file(path)) is not None}
+def open_folder(root: Path, table: str | None = None) -> FeatureFolder:
+    """`table` chooses among the tables of LazySlide's stores."""
+    files = [root] if is_feature_file(root) else list(filter(is_feature_file, walk_files(root)))
+    keys = {f: feature_table(f, table) if f.suffix.lower() == ".zarr" else f for f in files}
+    origins = {f: origin for f in files if (origin := inspect_file(keys[f])) is not None}
     if not origins:
         raise InputError(
             f"{root} holds no .h5, .pt or .npy features (files of coordinates alone do not count). "
             "Point --features at the extracted features, or at the table or .npz file itself."
         )
     origin = _one_origin(origins)
-    return FeatureFolder(names={str(p): p.stem for p in _without_twins(origins)}, origin=origin)
+    return FeatureFolder(
+        names={str(keys[file]): file.stem for file in _without_twins(origins, keys)}, origin=origin
+    )
 
 
 def _one_origin(origins: Mapping[Path, Origin]) -> Origin:
@@ -54,14 +59,16 @@ def _one_origin(origins: Mapping[Path, Origin]) -> Origin:
     return origins[first]
 
 
-def _without_twins(paths: Mapping[Path, Origin]) -> list[Path]:
+def _without_twins(paths: Mapping[Path, Origin], keys: Mapping[Path, Path]) -> list[Path]:
     by_name: dict[str, list[Path]] = defaultdict(list)
     for path in sorted(paths, key=lambda path: SUFFIXES.index(path.suffix.lower())):
         by_name[path.stem].append(path)
     twin_folders: set[tuple[Path, Path]] = set()
     for first, *others in by_name.values():
         for other in others:
-            if (first.parent, other.parent) not in twin_folders and not _are_twins(first, other):
+            if (first.parent, other.parent) not in twin_folders and not _are_twins(
+                keys[first], keys[other]
+            ):
                 raise InputError(
                     f"{first.parent} and {other.parent} hold different features for "
                     f"'{first.stem}', as two encoders would. Point --features at one of them."

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from icl_eval.data.features import lazyslide
 from icl_eval.data.features.store import Origin
 from icl_eval.support.errors import CaseError, InputError, first_line, some
 
-SUFFIXES = (".h5", ".hdf5", ".pt", ".pth", ".npy")  # Of twins, the earlier one is read.
+SUFFIXES = (".h5", ".hdf5", ".pt", ".pth", ".npy", ".zarr")  # Of twins, the earlier one is read.
 FEATURE_KEYS = ("features", "feats")
 FORMAT_VERSION = 1  # Of the .h5 files that `embed` writes.
 _TRIDENT_FOLDER = re.compile(r"[\d.]+x_\d+px_\d+px_overlap/(?:slide_)?features_([^/]+)/[^/]+$")
@@ -24,6 +25,8 @@ def is_feature_file(path: Path) -> bool:
 
 def inspect_file(path: Path) -> Origin | None:
     """What made the file, as far as it says; None if it holds coordinates alone."""
+    if lazyslide.is_table(path):
+        return {"encoder": path.name.removesuffix("_tiles")} if path.exists() else {}
     trident = _TRIDENT_FOLDER.search(path.absolute().as_posix())
     origin: dict[str, Any] = {"encoder": trident[1]} if trident else {}
     if not _is_hdf5(path):
@@ -53,7 +56,9 @@ def read_bag(path: Path) -> NDArray[Any]:
     if path.with_name(f"{path.name}.lock").exists():
         raise CaseError(f"{path} is unfinished: a .lock file lies beside it. Extract it again.")
     try:
-        if _is_hdf5(path):
+        if lazyslide.is_table(path):
+            bag = lazyslide.read_table(path)
+        elif _is_hdf5(path):
             bag = _read_hdf5(path)
         elif path.suffix.lower() == ".npy":
             bag = np.load(path, allow_pickle=False)
