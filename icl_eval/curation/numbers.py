@@ -46,7 +46,8 @@ def absent_numbers(source: str, summary: str) -> tuple[list[str], list[str]]:
     """Those not in the source in any spelling; and apart, counts that may be the writer's sums."""
     given = set(_numbers(source))
     lengths = {(_value(match), match[2]) for match in _STATED.finditer(source.lower())}
-    absent, sums = [], []
+    absent: list[str] = []
+    sums: list[str] = []
     for match in _STATED.finditer(summary):
         value = _value(match)
         other_unit, factor = _OTHER_UNIT.get(match[2], ("", 1))
