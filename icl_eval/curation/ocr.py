@@ -25,7 +25,7 @@ class _Phrase:
 
     @property
     def across(self) -> NDArray[np.float64]:
-        return np.subtract(self.corners[1], self.corners[0])
+        return np.asarray(self.corners[1] - self.corners[0], dtype=np.float64)
 
     @property
     def height(self) -> float:

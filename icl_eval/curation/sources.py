@@ -12,7 +12,7 @@ from icl_eval.data.tables import TABLE_SUFFIXES, read_table
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import walk_files
 
-TEXT_HEADINGS = ("ocr", "ocr_text", *COLUMNS["report"])
+TEXT_HEADINGS = (*COLUMNS["report"], "ocr", "ocr_text")
 _COLUMNS = {
     **COLUMNS,
     "id": (*COLUMNS["id"], "pdf", "file", "name", "patient_filename"),
