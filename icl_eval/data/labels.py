@@ -1,42 +1,40 @@
 """Each case's label for a slide-level task, from the reports or from a table of labels."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from icl_eval.data.case import Case
 from icl_eval.data.dataset import Dataset
+from icl_eval.data.features.table import FeatureTable
 from icl_eval.data.patients import known_patient, one_spelling
 from icl_eval.data.report_files import COLUMNS, ID_HEADINGS, report_rows
-from icl_eval.data.tables import Row, heading_key, read_json, read_table
+from icl_eval.data.tables import Row, heading_key, is_missing, read_json, read_table
 from icl_eval.support.errors import InputError, some
 from icl_eval.support.files import StrPath
 
-# How R, spreadsheets and TCGA's clinical tables write an empty cell.
-_EMPTY = re.compile(r"#?n/?a|nan|null|'?-+|\[(not \w+|unknown|discrepancy)\]", re.IGNORECASE)
 _BARCODE_HEADINGS = ("bcr_patient_barcode", "case_submitter_id", "submitter_id")
 
 
 def read_labels(data: Dataset, column: str, file: StrPath | None = None) -> dict[str, str]:
     """Case id to label, without the unlabelled cases. `file` is joined by id or by patient."""
     path, key = Path(file or data.sources.reports), heading_key(column)
+    if isinstance(data.store, FeatureTable) and key in data.store.columns:
+        raise InputError(
+            f"{data.store.path} has the label '{column}' among its features. Remove it."
+        )
     if file is None and key in ("category", "hospital"):
         found = {case.id: getattr(case, key) or "" for case in data.cases}
     else:
         rows = _label_rows(path, column, is_reports=file is None)
         found = _join(data.cases, rows, key, path)
-    labels = {id_: label for id_, label in found.items() if _is_label(label)}
+    labels = {id_: label for id_, label in found.items() if not is_missing(label)}
     if not labels:
         raise InputError(
             f"{path} gives no case a '{column}' label. Fill that column in, or give --labels a "
             "table with it and `id` or `patient`."
         )
     return dict(zip(labels, one_spelling(labels.values()), strict=True))
-
-
-def _is_label(cell: str) -> bool:
-    return bool(cell) and not _EMPTY.fullmatch(cell)
 
 
 def _label_rows(path: Path, column: str, *, is_reports: bool) -> list[Row]:
@@ -95,7 +93,7 @@ def _join(cases: Sequence[Case], rows: Iterable[Row], key: str, path: Path) -> d
 
 
 def _agreed(case_id: str, rows: Sequence[Row], key: str) -> str:
-    stated = [row for row in rows if _is_label(row[key])]
+    stated = [row for row in rows if row.stated(key)]
     for row, label in zip(stated, one_spelling(row[key] for row in stated), strict=True):
         if label != stated[0][key]:
             raise InputError(

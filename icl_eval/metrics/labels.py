@@ -35,6 +35,8 @@ class LabelScores:
     left_out: int  # Cases that have no label, or that some arm lacks.
     classes: Mapping[str, int]  # The cases of each. Every average is over these classes.
     arms: Sequence[ArmLabelScores]
+    warning: str | None = None  # Marks every table, as when a query's own patient was admitted.
+    warning: str | None = None  # The mark that every table of these scores must carry.
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"arms": list(map(asdict, self.arms))}
@@ -50,7 +52,8 @@ class LabelScores:
             for name, each in {"coverage": arm.coverage, **arm.all, **answered}.items():
                 row |= {name: each.value, f"{name}_low": each.low, f"{name}_high": each.high}
             rows.append(row)
-        return pd.DataFrame(rows)
+        frame = pd.DataFrame(rows)
+        return frame.assign(warning=self.warning) if self.warning else frame
 
 
 def score_labels(

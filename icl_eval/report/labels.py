@@ -5,16 +5,15 @@ from collections.abc import Iterator, Sequence
 from icl_eval.metrics.labels import MEASURES, LabelScores
 from icl_eval.metrics.uncertainty import Estimate
 from icl_eval.report.layout import Line, paragraph, table
-from icl_eval.report.terminal import NOT_APPLICABLE, _interval, _size
+from icl_eval.report.wording import NOT_APPLICABLE, interval, sample_size
 from icl_eval.support.errors import count, some
 
 TITLES = ("precision", "recall", "F1")
 
 
-def print_label_scores(scores: LabelScores, *, warning: str | None = None) -> None:
-    """`warning` marks both tables, as when a query's own patient was admitted."""
+def print_label_scores(scores: LabelScores) -> None:
     classes = some((f"{name} {cases}" for name, cases in scores.classes.items()), 8)
-    marks = paragraph(f"! {warning}") if warning else []
+    marks = paragraph(f"! {scores.warning}") if scores.warning else []
     over_all: list[Line] = []
     answered: list[Line] = []
     for arm in scores.arms:
@@ -24,7 +23,7 @@ def print_label_scores(scores: LabelScores, *, warning: str | None = None) -> No
     titles = Line("arm", ["coverage", *TITLES])
     lines = [
         *paragraph(
-            f"Label '{scores.column}' on {_size(scores.n, scores.patients)} ({classes}): macro "
+            f"Label '{scores.column}' on {sample_size(scores.n, scores.patients)} ({classes}): macro "
             "averages with 95% intervals. No answer counts as a miss."
         ),
         *marks,
@@ -41,5 +40,5 @@ def print_label_scores(scores: LabelScores, *, warning: str | None = None) -> No
 
 def _lines(arm: str, estimates: Sequence[Estimate | None]) -> Iterator[Line]:
     yield Line(arm, [f"{each.value:.3f}" if each else NOT_APPLICABLE for each in estimates])
-    if any(intervals := [_interval(each) if each else "" for each in estimates]):
+    if any(intervals := [interval(each) if each else "" for each in estimates]):
         yield Line("", intervals)

@@ -88,12 +88,19 @@ def train(kind: str, data: Dataset, *, out: StrPath, **settings: Any) -> Trained
 
 
 def _require_same_training(folder: Path, manifest: Manifest) -> None:
+    from icl_eval.training.state import TRAINING_FOLDER
+
     if not (folder / MANIFEST).exists():
         if (folder / WEIGHTS).exists():
             raise InputError(f"{folder} holds another model's weights. Give another --out.")
         return
     if not any(folder.rglob("*.safetensors")):
         return
+    if not (folder / TRAINING_FOLDER).is_dir():
+        raise InputError(
+            f"{folder} cannot be resumed without its {TRAINING_FOLDER}/ folder, and starting "
+            "again would overwrite its weights. Give another --out."
+        )
     saved, given = (
         {
             "kind": each["kind"],

@@ -51,6 +51,7 @@ class Trainer:
         self._step_size = settings.batch_size * settings.accumulate * processes().count
         self._steps_an_epoch = math.ceil(len(task.cases) / self._step_size)
         self._saved_at = time.monotonic()
+        (folder / state.TRAINING_FOLDER).mkdir(exist_ok=True)
 
     def run(self) -> state.Progress:
         progress, settings = self._progress, self._settings
@@ -95,7 +96,7 @@ class Trainer:
             total += loss.item()
         norm = self._accelerator.clip_grad_norm_(self._parameters, settings.clip)
         total = sum(processes().gather([total]))
-        # With float16's loss scaling, an overflowing gradient is expected, and that step is skipped.
+        # With float16's loss scaling, an overflowing gradient is expected: that step is skipped.
         if not math.isfinite(total) or not (self._accelerator.scaler or torch.isfinite(norm)):
             raise self._diverged()
         self._optimizer.step()
