@@ -35,7 +35,6 @@ class LabelScores:
     left_out: int  # Cases that have no label, or that some arm lacks.
     classes: Mapping[str, int]  # The cases of each. Every average is over these classes.
     arms: Sequence[ArmLabelScores]
-    warning: str | None = None  # Marks every table, as when a query's own patient was admitted.
     warning: str | None = None  # The mark that every table of these scores must carry.
 
     def to_dict(self) -> dict[str, Any]:

@@ -23,8 +23,8 @@ def print_label_scores(scores: LabelScores) -> None:
     titles = Line("arm", ["coverage", *TITLES])
     lines = [
         *paragraph(
-            f"Label '{scores.column}' on {sample_size(scores.n, scores.patients)} ({classes}): macro "
-            "averages with 95% intervals. No answer counts as a miss."
+            f"Label '{scores.column}' on {sample_size(scores.n, scores.patients)} ({classes}): "
+            "macro averages with 95% intervals. No answer counts as a miss."
         ),
         *marks,
         *table(titles, over_all),

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -107,7 +108,7 @@ def test_arms_are_scored_on_shared_cases_and_a_silent_one_is_shown(capsys):
     truth = {"1": "a", "2": "b\x1b[2J", "3": "a"}
     arms = {"right": truth | {"4": "a"}, "silent": {"1": None, "2": None, "4": None}}
     scores = score_labels("x", arms, truth, {i: i for i in "1234"}, seed=0)
-    print_label_scores(scores, warning="Patients leak.")
+    print_label_scores(replace(scores, warning="Patients leak."))
     out = capsys.readouterr().out
 
     assert (scores.n, scores.left_out) == (2, 2)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -25,12 +24,14 @@ class PositionAware(nn.Module):
         # Convolution is linear, so the kernels add up to one; a small grid needs only its middle.
         reach = min(self.reach, side - 1)
         layers = [each for each in self.convolutions if isinstance(each, nn.Conv2d)]
-        kernels = [functional.pad(c.weight, [reach - c.kernel_size[0] // 2] * 4) for c in layers]
+        kernels = [
+            functional.pad(c.weight[:, 0], [reach - c.kernel_size[0] // 2] * 4) for c in layers
+        ]
         biases = [each.bias for each in layers if each.bias is not None]
         mixed = functional.conv2d(
             grid.permute(0, 3, 1, 2),  # Channels stay last in memory, which is the faster layout.
-            torch.stack(kernels).sum(0),
-            torch.stack(biases).sum(0),
+            sum(kernels[1:], kernels[0])[:, None],
+            sum(biases[1:], biases[0]),  # Stacked, their gradients would share memory.
             padding=reach,
             groups=width,
         )
