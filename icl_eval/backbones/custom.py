@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from icl_eval.support.errors import InputError, first_line
 from icl_eval.support.files import digest
 
 Custom = Backbone | Callable[[Messages], str]
+log = logging.getLogger(__name__)
 
 
 class CustomModel(Model):
@@ -38,6 +40,21 @@ class CustomModel(Model):
         if not hasattr(self._target, "generate"):
             yield from map(self._call, requests)
             return
+        requests = list(requests)
+        unanswered = {request.id: None for request in requests}
+        try:
+            for result in self._from_object(requests):
+                unanswered.pop(result.id, None)
+                yield result
+        except InputError:
+            raise
+        except (
+            Exception
+        ) as error:  # What it had answered is kept; the rest is asked again next time.
+            log.exception("%s stopped with an error.", self.name)
+            yield from (_failure(id_, error) for id_ in unanswered)
+
+    def _from_object(self, requests: Iterable[Request]) -> Iterator[Generation | Failure]:
         for result in self._target.generate(requests):
             if not isinstance(result, Generation | Failure):
                 raise InputError(
@@ -53,7 +70,7 @@ class CustomModel(Model):
         try:
             text = self._target(copy.deepcopy(request.messages))
         except Exception as error:  # One bad case does not stop the others.
-            return Failure(id=request.id, reason=f"{type(error).__name__}: {first_line(error)}")
+            return _failure(request.id, error)
         return _checked(Generation(id=request.id, text=text))
 
 
@@ -72,6 +89,10 @@ def import_attribute(spec: str) -> Any:
             "installed or in the working folder."
         ) from error
     return target
+
+
+def _failure(id_: str, error: Exception) -> Failure:
+    return Failure(id=id_, reason=f"{type(error).__name__}: {first_line(error)}")
 
 
 def _checked(generation: Generation) -> Generation | Failure:

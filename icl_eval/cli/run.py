@@ -140,7 +140,10 @@ def check(
     from icl_eval.experiment import checking
 
     data = load_dataset(reports, slides=slides, features=features, splits=splits, seed=seed or 0)
-    _print(str(checking.check(data, **given({"protocol": protocol, "length": length, "mpp": mpp}))))
+    found = checking.check(data, **given({"protocol": protocol, "length": length, "mpp": mpp}))
+    _print(str(found))
+    if found.unreadable:
+        raise typer.Exit(SOME_FAILED)
 
 
 @commands.command()

@@ -1,6 +1,5 @@
 """The scoring options that `run`, `score` and `compare` share."""
 
-from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -45,9 +44,3 @@ NerOption = Annotated[
         help="A token-classification model that finds fact_ent's entities, not the lexicon.",
     ),
 ]
-
-
-def split_commas(values: str | Sequence[str] | None) -> list[str]:
-    """'a,b' and ['a,b', 'c'] as flat lists."""
-    given = [values] if isinstance(values, str) else values or ()
-    return [item.strip() for value in given for item in value.split(",") if item.strip()]

@@ -14,7 +14,6 @@ from icl_eval.cli.score_options import (
     NerOption,
     ProtocolOption,
     VocabularyOption,
-    split_commas,
 )
 from icl_eval.support.errors import InputError, count
 
@@ -59,10 +58,11 @@ def score(
     """Score generated reports, with 95% intervals over patients."""
     from icl_eval.metrics.api import score_file
     from icl_eval.metrics.scores import BREAKDOWNS
-    from icl_eval.report.spreadsheet import write_csv
     from icl_eval.report.terminal import print_scores
+    from icl_eval.support.spreadsheet import write_csv
 
-    if not set(split_commas(by)) <= set(BREAKDOWNS):
+    groups = [name.strip() for name in by.split(",")] if by else []
+    if not set(groups) <= set(BREAKDOWNS):
         raise InputError(f"--by takes {' or '.join(BREAKDOWNS)}, not '{by}'.")
     _protect_inputs(per_case, [file, references, vocabulary])
     options = _options(protocol, metrics, length, vocabulary, ner, seed)
@@ -72,7 +72,7 @@ def score(
     if as_json:
         _print_json(scores.to_dict())
     else:
-        print_scores(scores, by=split_commas(by))
+        print_scores(scores, by=groups)
 
 
 @commands.command()
@@ -110,7 +110,7 @@ def extract(
 ) -> None:
     """Findings from report text: organ, type, grade, stage, receptors."""
     from icl_eval.metrics import api
-    from icl_eval.report.spreadsheet import write_csv
+    from icl_eval.support.spreadsheet import write_csv
 
     _protect_inputs(out, [file])
     findings = api.extract(file, spans=spans)
@@ -128,8 +128,8 @@ def _options(
 ) -> "ScoreOptions":
     return {
         "protocol": protocol or "first100",
-        "metrics": split_commas(metrics),
-        "length": split_commas(length),
+        "metrics": metrics,
+        "length": length,
         "vocabulary": vocabulary,
         "ner": ner,
         "seed": seed,
@@ -139,6 +139,10 @@ def _options(
 def _protect_inputs(out: Path | None, inputs: Sequence[Path | str | None]) -> None:
     if out and any(path and Path(path).resolve() == out.resolve() for path in inputs):
         raise InputError(f"{out} is an input and would be overwritten. Choose another name.")
+    if out:
+        from icl_eval.experiment.folder import require_not_run_file
+
+        require_not_run_file(out)
 
 
 def _print_json(content: dict[str, Any]) -> None:

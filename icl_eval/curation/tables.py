@@ -11,7 +11,7 @@ from icl_eval.data.case import Case, Split
 from icl_eval.data.patients import infer_patients
 from icl_eval.data.splits import SplitSpec, apply_splits
 from icl_eval.data.tables import read_table
-from icl_eval.report.spreadsheet import FORMULA_STARTS, write_csv
+from icl_eval.support.spreadsheet import FORMULA_STARTS, write_csv
 from icl_eval.support.errors import InputError
 
 _ALWAYS = ("id", "report", "source")

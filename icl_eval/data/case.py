@@ -14,6 +14,7 @@ class Case:
     id: str
     report: str
     patient: str  # Retrieval excludes by patient: sibling slides share a report.
+    patient_is_known: bool = True  # If not, `patient` is an id.
     hospital: str | None = None
     category: str | None = None
     split: Split | None = None

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from icl_eval.data.case import Case
-from icl_eval.data.features.folder import open_folder
+from icl_eval.data.features.folder import FeatureFolder, open_folder
 from icl_eval.data.features.formats import is_feature_file
 from icl_eval.data.features.store import FeatureStore
 from icl_eval.data.features.table import open_table
@@ -91,7 +91,9 @@ def load_dataset(
     store = open_features(features) if features else None
     feature_names = {key: (name,) for key, name in store.names.items()} if store else {}
 
-    slide_matcher, feature_matcher = Matcher(slide_names), Matcher(feature_names)
+    slide_matcher, feature_matcher = (
+        Matcher(names, read.cases) for names in (slide_names, feature_names)
+    )
     cases = tuple(
         replace(
             case,
@@ -112,7 +114,7 @@ def load_dataset(
         cases=cases,
         store=store,
         unmatched_files=tuple(key for key in (*slide_names, *feature_names) if key not in used),
-        notes=read.notes,
+        notes=(*read.notes, *_folder_notes(store)),
     )
 
 
@@ -125,3 +127,15 @@ def open_features(path: StrPath) -> FeatureStore:
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path of the features.")
     return open_folder(path) if path.is_dir() or is_feature_file(path) else open_table(path)
+
+
+def _folder_notes(store: FeatureStore | None) -> list[str]:
+    """Files that name no encoder cannot tell two cohorts' folders from two encoders'."""
+    if not isinstance(store, FeatureFolder) or store.origin:
+        return []
+    folders = sorted({Path(key).parent for key in store.names})
+    note = (
+        f"Features come from {len(folders)} folders ({some((f.name for f in folders), 3)}), and "
+        "their files name no encoder. Make sure that one encoder made them all."
+    )
+    return [note] if len(folders) > 1 else []

@@ -1,7 +1,7 @@
 """Decides which slide or feature files belong to which case."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
 
 from icl_eval.data.case import Case
@@ -14,12 +14,22 @@ _SUFFIXES = sorted({*SLIDE_SUFFIXES, *FEATURE_SUFFIXES}, key=len, reverse=True)
 
 
 class Matcher:
-    def __init__(self, names: Mapping[str, Iterable[str]]) -> None:
+    def __init__(self, names: Mapping[str, Iterable[str]], cases: Sequence[Case]) -> None:
         """`names` gives, for each file's key, the names that it answers to."""
+        folders: dict[str, set[PurePath]] = defaultdict(set)
+        for path in (_path(name) for case in cases for name in case.slide_names):
+            folders[_bare(path.name)].add(path.parent)
+        # Cases that name 2021/1.svs and 2022/1.svs must each get their own, or none.
+        self._told_by_folder = {name for name, places in folders.items() if len(places) > 1}
+        self._by_tail: dict[tuple[str, ...], list[str]] = defaultdict(list)
         self._exact: dict[str, list[str]] = defaultdict(list)
         self._any_case: dict[str, list[str]] = defaultdict(list)
         self._tumours: dict[str, dict[str, None]] = defaultdict(dict)
         for key, aliases in names.items():
+            file = PurePath(key)
+            for start in range(len(file.parts)):
+                for name in {file.name, _bare(file.name)}:
+                    self._by_tail[(*file.parts[start:-1], name)].append(key)
             for name in dict.fromkeys(map(_bare, aliases)):
                 self._exact[name].append(key)
                 barcode = parse_barcode(name)
@@ -52,14 +62,17 @@ class Matcher:
         return self._one(barcode.patient) if barcode else []
 
     def _one(self, name: str) -> list[str]:
-        path = PurePath(name.replace("\\", "/"))
+        path = _path(name)
         keys = (
             self._exact.get(_bare(name))
             or self._exact.get(_bare(path.name))
             or self._any_case.get(_bare(path.name).upper(), [])
         )
-        if len(keys) > 1:
-            keys = [key for key in keys if _ends_with(PurePath(key), path)] or keys
+        strict = _bare(path.name) in self._told_by_folder
+        if len(keys) > 1 or strict:
+            tails = (path.parts, (*path.parts[:-1], _bare(path.name)))
+            exact = next((self._by_tail[tail] for tail in tails if tail in self._by_tail), [])
+            keys = exact if exact or strict else keys
         if len(keys) > 1:
             raise InputError(
                 f"'{name}' could be any of: {some(keys)}. "
@@ -78,6 +91,5 @@ def _is_features(key: str) -> bool:
     return PurePath(key).suffix.lower() not in SLIDE_SUFFIXES
 
 
-def _ends_with(path: PurePath, tail: PurePath) -> bool:
-    full = path.parts if tail.name != _bare(tail.name) else (*path.parent.parts, _bare(path.name))
-    return full[-len(tail.parts) :] == tail.parts
+def _path(name: str) -> PurePath:
+    return PurePath(name.replace("\\", "/"))

@@ -2,17 +2,17 @@
 
 import json
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from icl_eval.data.case import Case
-from icl_eval.data.patients import infer_patients
+from icl_eval.data.patients import infer_patients, known_hospital
 from icl_eval.data.prediction import Prediction
-from icl_eval.data.tables import Headings, Row, heading_key, read_json, read_table
-from icl_eval.data.tcga import parse_barcode
+from icl_eval.data.report_files import COLUMNS as REPORT_COLUMNS
+from icl_eval.data.tables import Headings, Row, read_json, read_table, record_row
 from icl_eval.support.errors import InputError, count, first_line, some
 from icl_eval.support.files import StrPath
 
@@ -22,16 +22,14 @@ COLUMNS: Headings = {
     "id": ("id", "slide_id", "case_id", "image_id"),
     "prediction": (
         *("prediction", "predictions", "pred", "generated_reports", "generated_report"),
-        *("generated", "hypothesis", "candidate"),
+        *("generated", "generated_text", "output", "hypothesis", "candidate"),
     ),
     "reference": (
         *("reference", "references", "target", "ground_truths", "ground_truth", "ref", "gt"),
         "report",
     ),
     "arm": ("arm",),
-    "patient": ("patient", "patient_id", "case_id"),
-    "hospital": ("hospital",),
-    "category": ("category",),
+    **{name: REPORT_COLUMNS[name] for name in ("patient", "hospital", "category")},
 }
 # Where the references come from another file, a plain report column can only be the prediction.
 COLUMNS_BESIDE_REFERENCES: Headings = {
@@ -54,10 +52,24 @@ def read_predictions(
         predictions = list(_run_lines(path))
     else:
         predictions = _imported(path, has_references=references is not None)
+        if predictions and references is not None:
+            _require_own_text(path, references)
     if not predictions:
         raise InputError(f"{path} has no predictions.")
     refuse_duplicates(predictions, where=str(path))
     return predictions if references is None else _joined(path, predictions, references)
+
+
+def unpredicted_notes(predictions: Sequence[Prediction], references: Sequence[Case]) -> list[str]:
+    """A system that skips its hard cases would otherwise look better, unnoticed."""
+    ids = {row.id for row in predictions}
+    splits = {case.split for case in references if case.id in ids}
+    missing = [case.id for case in references if case.split in splits and case.id not in ids]
+    note = (
+        f"There is no prediction for {count(len(missing), 'reference')} of the same split, left "
+        f"out of the scores: {some(missing)}."
+    )
+    return [note] if missing else []
 
 
 def is_run(path: Path) -> bool:
@@ -113,9 +125,11 @@ def _imported(path: Path, *, has_references: bool) -> list[Prediction]:
     rows = list(_rows(path, columns))
     for row in rows:
         _check(path, row, needs_reference=not has_references)
+    _require_same_ids(path, rows)
     # Arms repeat a case, and a repeat must not count as a second case with the same report.
     cases = {row["id"]: row for row in rows}
-    reports, stated = ([row[name] for row in cases.values()] for name in ("reference", "patient"))
+    reports = [row["reference"] for row in cases.values()]
+    stated = [row.stated("patient") for row in cases.values()]
     patients = dict(zip(cases, infer_patients(list(cases), reports, stated), strict=True))
     return [
         Prediction(
@@ -124,8 +138,8 @@ def _imported(path: Path, *, has_references: bool) -> list[Prediction]:
             prediction=row["prediction"],
             reference=row["reference"],
             patient=patients[row["id"]],
-            hospital=row["hospital"] or _barcode_hospital(row["id"], row["patient"]),
-            category=row["category"] or None,
+            hospital=known_hospital(row.stated("hospital"), row["id"], row["patient"]) or None,
+            category=row.stated("category") or None,
         )
         for row in rows
     ]
@@ -142,15 +156,39 @@ def _rows(path: Path, columns: Headings) -> Iterable[Row]:
 def _keyed_row(path: Path, id: str, entry: Any, columns: Headings) -> Row:
     """One entry of {id: {pred, target}}, or of {id: text}."""
     named = entry if isinstance(entry, dict) else {"prediction": entry}
-    given = {heading_key(key): value for key, value in named.items()} | {"id": id}
-    cells = {}
-    for column, headings in columns.items():
-        if heading := next((heading for heading in headings if heading in given), None):
-            cells[column] = given.pop(heading)
-    where = f"{path}, entry '{id}'"
-    if "prediction" not in cells:
-        raise InputError(f'{where} has no prediction. Write it as {{"pred": ..., "target": ...}}.')
-    return Row(where, list(cells.values()), {column: place for place, column in enumerate(cells)})
+    row = record_row(f"{path}, entry '{id}'", named | {"id": id}, columns)
+    if "prediction" not in row.positions:
+        raise InputError(f'{row.where} has no prediction. Write {{"pred": ..., "target": ...}}.')
+    return row
+
+
+def _require_same_ids(path: Path, rows: Sequence[Row]) -> None:
+    ids: dict[str, set[str]] = defaultdict(set)
+    for row in rows:
+        ids[row["arm"]].add(row["id"])
+    everyone = set().union(*ids.values())
+    for arm, own in ids.items():
+        if own != everyone:
+            raise InputError(
+                f"{path}: the arm '{arm}' has no prediction for {some(sorted(everyone - own))}. "
+                "Give every arm the same ids; leave a prediction empty where there is none."
+            )
+
+
+def _require_own_text(path: Path, references: Sequence[Case]) -> None:
+    """A column called `report` serves as the prediction, unless it is just the reference again."""
+    if path.suffix.lower() == ".json":
+        return
+    table = read_table(path, COLUMNS_BESIDE_REFERENCES, required=("id", "prediction"))
+    heading = table.headings[table.positions["prediction"]]
+    reports = {case.id: case.report for case in references}
+    if heading in REPORT_COLUMNS["report"] and all(
+        row["prediction"] == reports.get(row["id"]) for row in table.rows
+    ):
+        raise InputError(
+            f"{path}: '{heading}' holds the references themselves "
+            f"(columns: {some(table.headings)}). Name the column of generated reports 'prediction'."
+        )
 
 
 def _check(path: Path, row: Row, *, needs_reference: bool) -> None:
@@ -167,10 +205,6 @@ def _check(path: Path, row: Row, *, needs_reference: bool) -> None:
         )
 
 
-def _barcode_hospital(*names: str) -> str | None:
-    return next((barcode.hospital for barcode in map(parse_barcode, names) if barcode), None)
-
-
 def _joined(
     path: Path, predictions: Sequence[Prediction], references: Sequence[Case]
 ) -> list[Prediction]:
@@ -181,17 +215,20 @@ def _joined(
             f"{path}: the references lack {count(len(unknown), 'id')}: {some(unknown)}. "
             f"Use the same ids in both (theirs look like {some(cases, 2)})."
         )
-    splits = {cases[id].split for id in ids}
-    if missing := [case.id for case in references if case.split in splits and case.id not in ids]:
-        log.warning(
-            "%s has no prediction for %s of the same split, left out of the scores: %s.",
-            *(path, count(len(missing), "reference"), some(missing)),
-        )
+    # Where the references name no patient, the predictions' own grouping is not thrown away.
+    own = {row.id: row.patient for row in predictions}
+    sizes = Counter(own.values())
+    grouped = {id: patient for id, patient in own.items() if sizes[patient] > 1}
+    stated = [
+        cases[id].patient if cases[id].patient_is_known else grouped.get(id, "") for id in ids
+    ]
+    reports = [cases[id].report for id in ids]
+    patients = dict(zip(ids, infer_patients(list(ids), reports, stated), strict=True))
     return [
         replace(
             row,
             reference=cases[row.id].report,
-            patient=cases[row.id].patient,
+            patient=patients[row.id],
             hospital=cases[row.id].hospital or row.hospital,
             category=cases[row.id].category or row.category,
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from icl_eval.data.tables import Headings, Row, cell_text, heading_key, read_json, read_table
+from icl_eval.data.tables import Headings, Row, cell_text, read_json, read_table, record_row
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import walk_files
 
@@ -17,7 +17,7 @@ COLUMNS: Headings = {
     "id": ID_HEADINGS,
     "report": ("report", "text", "caption", "report_text", "pathology_report"),
     "patient": ("patient", "patient_id", "case_id", "case", "subject", "subject_id"),
-    "split": ("split", "set", "subset", "partition"),
+    "split": ("split", "splits", "set", "subset", "partition"),
     "hospital": ("hospital", "hospital_id", "institution", "center", "centre"),
     "category": ("category", "cancer_type", "project", "project_id"),
     "slide": ("slide", "slides", "slide_id", "slide_name", "slide_path", "filename", "file_name"),
@@ -40,10 +40,6 @@ def slide_names(row: Row) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, map(cell_text, names))))
 
 
-def _row(where: str, cells: dict[str, Any]) -> Row:
-    return Row(where, list(cells.values()), {name: place for place, name in enumerate(cells)})
-
-
 def _histgen(path: Path, content: dict[str, Any]) -> Iterator[Row]:
     for split, records in content.items():
         if not isinstance(records, list) or not all(isinstance(item, dict) for item in records):
@@ -52,9 +48,9 @@ def _histgen(path: Path, content: dict[str, Any]) -> Iterator[Row]:
                 '{"train": [{"id": ..., "report": ...}], "test": [...]}, or a list of records.'
             )
         for number, record in enumerate(records, start=1):
-            cells = {heading_key(key): value for key, value in record.items()}
             # A record's own `split` often disagrees; HistGen's loader goes by the top-level key.
-            yield _row(f"{path}, '{split}' record {number}", cells | {"split": split})
+            where = f"{path}, '{split}' record {number}"
+            yield record_row(where, record | {"split": split}, COLUMNS)
 
 
 def _pathtext_folder(root: Path) -> Iterator[Row]:
@@ -70,4 +66,4 @@ def _pathtext_folder(root: Path) -> Iterator[Row]:
             raise InputError(f"{file} should hold one JSON string, the report.")
         project = re.fullmatch(r"TCGA[_-](\w+)", file.absolute().parents[1].name)
         cells = {"id": file.parent.name, "report": report, "category": project and project[1]}
-        yield _row(str(file), cells)
+        yield record_row(str(file), cells, COLUMNS)

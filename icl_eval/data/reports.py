@@ -1,20 +1,29 @@
 """Turns a reports file into checked cases."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from icl_eval.data.case import Case
-from icl_eval.data.patients import SAME_REPORT_WORDS, infer_patients, known_patient, one_spelling
+from icl_eval.data.patients import (
+    SAME_REPORT_WORDS,
+    infer_patients,
+    known_hospital,
+    known_patient,
+    one_spelling,
+)
 from icl_eval.data.report_files import report_rows, slide_names
 from icl_eval.data.splits import SplitSpec, apply_splits, parse_split
 from icl_eval.data.tables import Row
-from icl_eval.data.tcga import parse_barcode
 from icl_eval.support.errors import InputError, count
 from icl_eval.support.files import StrPath
 
 MAX_REPORT_CHARACTERS = 200_000
+_FORMULA_GUARD = re.compile(
+    r"^'(?=[=+\-@])"
+)  # Keeps a cell text in a spreadsheet; `curate` adds it.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,25 +38,26 @@ def read_reports(path: StrPath, *, splits: SplitSpec | None = None, seed: int = 
     if not rows:
         raise InputError(f"{path} holds no reports.")
     _check(rows)
-    known = [known_patient(row["patient"], row["id"], *_file_names(row)) for row in rows]
+    known = [known_patient(row.stated("patient"), row["id"], *_file_names(row)) for row in rows]
     patients = infer_patients([row["id"] for row in rows], [row["report"] for row in rows], known)
     hospitals = one_spelling(
-        row["hospital"] or _barcode_hospital(patient, row["id"])
+        known_hospital(row.stated("hospital"), row["id"], patient)
         for row, patient in zip(rows, patients, strict=True)
     )
-    categories = one_spelling(row["category"] for row in rows)
+    categories = one_spelling(row.stated("category") for row in rows)
     cases = [
         Case(
             id=row["id"],
-            report=row["report"],
+            report=_FORMULA_GUARD.sub("", row["report"]),
             patient=patient,
             hospital=hospital or None,
             category=category or None,
             split=parse_split(row["split"], row.where) if row["split"] and not splits else None,
             slide_names=slide_names(row),
+            patient_is_known=bool(name),
         )
-        for row, patient, hospital, category in zip(
-            rows, patients, hospitals, categories, strict=True
+        for row, name, patient, hospital, category in zip(
+            rows, known, patients, hospitals, categories, strict=True
         )
     ]
     notes = _unknown_patient_notes(known, patients)
@@ -87,10 +97,6 @@ def _check(rows: Sequence[Row]) -> None:
 
 def _file_names(row: Row) -> list[str]:
     return [PureWindowsPath(name).name for name in slide_names(row)]
-
-
-def _barcode_hospital(*names: str) -> str:
-    return next((barcode.hospital for name in names if (barcode := parse_barcode(name))), "")
 
 
 def _unknown_patient_notes(known: Sequence[str], patients: Sequence[str]) -> list[str]:

@@ -107,7 +107,7 @@ def _from_file(cases: list[Case], path: Path) -> tuple[list[Case], list[str]]:
             unknown.append(name)
     if not listings:
         raise InputError(
-            f"{path} names none of the reports: it lists {some(unknown, 2)}, "
+            f"{path} names none of the reports: it lists {some(unknown, 2) or 'no names'}, "
             f"and the reports are {some(by_id, 2)}."
         )
     notes = [f"{path.name} lists {count(len(unknown), 'name')} with no report: {some(unknown, 3)}."]

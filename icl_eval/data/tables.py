@@ -5,9 +5,11 @@ import io
 import json
 import re
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,9 @@ from icl_eval.support.errors import InputError, first_line, some
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".jsonl", ".ndjson")
 MAX_FILE_BYTES = 2 * 1024**3
 HEADER_WITHIN_ROWS = 20
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# How R, spreadsheets and TCGA's clinical tables write an empty cell.
+_MISSING = re.compile(r"|#?n/?a|nan|null|'?--+|\[(not \w+|unknown|discrepancy)\]", re.IGNORECASE)
 
 # Our name for a column, and the headings that mean it, the preferred one first.
 Headings = Mapping[str, Sequence[str]]
@@ -34,6 +39,10 @@ class Row:
     def __getitem__(self, column: str) -> str:
         """The cell as text; '' where it is empty or the table has no such column."""
         return cell_text(self.raw(column))
+
+    def stated(self, column: str) -> str:
+        """For a column of groups, where 'NA' would otherwise be one more hospital or patient."""
+        return "" if is_missing(self[column]) else self[column]
 
     def raw(self, column: str) -> Any:
         return self.cells[self.positions[column]] if column in self.positions else None
@@ -76,12 +85,13 @@ def read_table(path: Path, columns: Headings, required: Sequence[str] = ()) -> T
 
 def read_text(path: Path) -> str:
     _require_readable(path)
-    text = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    ).best()
-    if text is None:
+    readings = charset_normalizer.from_bytes(
+        path.read_bytes(), cp_isolation=ENCODINGS, threshold=inf
+    )
+    if not readings:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return str(text)
+    # By our order, not its ranking, which takes a short report's '≥' for Windows-1252.
+    return str(min(readings, key=lambda reading: ENCODINGS.index(reading.encoding)))
 
 
 def read_json(path: Path) -> Any:
@@ -93,18 +103,23 @@ def heading_key(heading: str) -> str:
     return re.sub(r"[\s_-]+", "_", heading.strip().lower())
 
 
+def is_missing(text: str) -> bool:
+    return _MISSING.fullmatch(text) is not None
+
+
 def cell_text(cell: Any) -> str:
     if cell is None or cell != cell:  # NaN is how pandas writes an empty cell.
         return ""
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))  # Spreadsheets store the id 7 as 7.0.
-    return str(cell).strip()
+    return (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip()
 
 
-def records_as_rows(records: Sequence[tuple[int, Mapping[str, Any]]]) -> Iterator[NumberedCells]:
-    keys = list(dict.fromkeys(key for _, record in records for key in record))
-    rows = ((number, [record.get(key) for key in keys]) for number, record in records)
-    return chain([(0, keys)], rows)
+def record_row(where: str, record: Mapping[str, Any], columns: Headings) -> Row:
+    """A JSON object as a row. Its other keys stay, under their own names."""
+    headings = [heading_key(key) for key in record]
+    own = {heading: place for place, heading in enumerate(headings) if heading not in columns}
+    return Row(where, list(record.values()), own | _positions(headings, columns))
 
 
 class _BrokenQuoting(InputError):
@@ -113,9 +128,11 @@ class _BrokenQuoting(InputError):
 
 def _positions(headings: Sequence[str], columns: Headings) -> dict[str, int]:
     found: dict[str, int] = {}
+    bare = [heading.replace("_", "") for heading in headings]  # 'PatientID' is 'patient_id'.
     for column, names in columns.items():
         # An earlier column claims a heading first: beside `slide_id`, `case_id` is not the id.
-        places = (headings.index(name) for name in names if name in headings)
+        wanted = (name.replace("_", "") for name in names)
+        places = (bare.index(name) for name in wanted if name in bare)
         place = next((place for place in places if place not in found.values()), None)
         if place is not None:
             found[column] = place
@@ -137,7 +154,7 @@ def _body(
         if any(map(cell_text, cells[width:])):
             raise InputError(
                 f"{where} has {len(cells)} cells but the header has {width}. "
-                "Put quotes around text that contains the separator."
+                "Put quotes around text that contains the separator, or give the column a heading."
             )
         absent = max(width - len(cells), 0)
         yield Row(where, [*cells[:width], *[None] * absent], positions, absent)
@@ -193,11 +210,22 @@ def _sheets(path: Path) -> Iterator[Iterable[NumberedCells]]:
 
     try:
         book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError, OSError) as error:
+    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError) as error:
         raise InputError(f"{path} is not a readable .xlsx file ({first_line(error)}).") from error
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # Some programs record a wrong size, which would cut rows off.
-        yield enumerate(sheet.iter_rows(values_only=True), start=1)
+        yield enumerate(_sheet_rows(path, sheet), start=1)
+
+
+def _sheet_rows(path: Path, sheet: Any) -> Iterator[list[Any]]:
+    from openpyxl.utils.escape import unescape
+
+    try:
+        for cells in sheet.iter_rows(values_only=True):
+            # Excel stores a carriage return as _x000D_.
+            yield [unescape(c).replace("\r\n", "\n") if isinstance(c, str) else c for c in cells]
+    except (SyntaxError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is not a readable .xlsx file ({first_line(error)}).") from error
 
 
 def _parquet(path: Path) -> Iterator[Iterable[NumberedCells]]:
@@ -231,7 +259,9 @@ def _objects(path: Path, values: Sequence[tuple[int, Any]]) -> Iterator[Numbered
     for number, value in values:
         if not isinstance(value, dict):
             raise InputError(f'{path}, row {number} is not an object such as {{"id": ...}}.')
-    return records_as_rows(values)
+    keys = list(dict.fromkeys(key for _, record in values for key in record))
+    rows = ((number, [record.get(key) for key in keys]) for number, record in values)
+    return chain([(0, keys)], rows)
 
 
 def _parse_json(text: str, path: Path, first_line_number: int) -> Any:

@@ -50,10 +50,15 @@ class Cohort:
         note = (
             f"Left out of the pool, having no file: {count(len(absent), 'case')} ({some(absent)})."
         )
+        notes = [*data.notes, *([note] if absent else [])]
+        if queries and not data.has_splits:
+            notes.append(
+                "There are no splits: every case is a query, and the pool is everyone else."
+            )
         cohort = cls(
             queries=tuple(queries),
             pool=tuple(case for case in pool if not data.missing_file(case)),
-            notes=(*data.notes, note) if absent else data.notes,
+            notes=tuple(notes),
         )
         if not cohort.pool:
             raise InputError(f"No pool case has its files. {data.missing_file(pool[0])}")
@@ -94,7 +99,15 @@ class Cohort:
         assert self.bags is not None, "with_vectors comes first."
         mine = processes().share([case.id for case in _distinct([*self.pool, *self.queries])])
         pairs = [(id_, model.slide_vector(self.bags, id_)) for id_ in track(mine, "Slide tokens")]
-        return replace(self, vectors=dict(processes().gather(pairs)))
+        return replace(
+            self,
+            vectors=dict(processes().gather(pairs)),
+            origin={**self.origin, "connector": model.details["revision"]},
+            notes=(
+                *self.notes,
+                f"Every arm's examples are retrieved by the tokens of {model.name}.",
+            ),
+        )
 
     def with_views(
         self, cases: Iterable[Case], *, into: Path | None, mpp: float | None, **options: Any

@@ -26,6 +26,7 @@ class Experiment(Settings):
     slides: Path | None = None
     features: Path | None = None
     splits: tuple[NonNegativeInt | float, ...] | Text | None = None
+    split_seed: NonNegativeInt | None = None  # By default, `seed`.
     model: Several[Text] = ()
     context_model: Text | None = None
     out: Path | None = None
@@ -36,7 +37,7 @@ class Experiment(Settings):
             slides=self.slides,
             features=self.features,
             splits=self.splits,
-            seed=self.seed,
+            seed=self.seed if self.split_seed is None else self.split_seed,
         )
 
     def arguments(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from icl_eval.backbones.answers import AnswerLog
-from icl_eval.experiment.folder import RunFolder
+from icl_eval.experiment.folder import RunFolder, require_not_run_file
 from icl_eval.prompting.messages import with_images_in
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import StrPath
@@ -22,8 +22,7 @@ def export_prompts(run: StrPath, *, out: StrPath | None = None) -> list[dict[str
     if not prompts:
         raise InputError(f"{run} has no finished model arm, so no prompts. Run it with --model.")
     if out is not None:
-        if Path(out).resolve() in (folder.predictions.resolve(), folder.failures.resolve()):
-            raise InputError(f"{out} is one of the run's own files. Give another --out.")
+        require_not_run_file(Path(out))
         write_lines(Path(out), prompts)
     return prompts
 

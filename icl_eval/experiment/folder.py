@@ -14,13 +14,13 @@ from icl_eval.data.prediction import Prediction
 from icl_eval.experiment.rows import FailedCase
 from icl_eval.metrics.labels import LabelScores
 from icl_eval.metrics.scores import Scores
-from icl_eval.report.spreadsheet import write_csv
 from icl_eval.support.documents import read_yaml, require_version
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import StrPath, write_text
 from icl_eval.support.lines import append_line, write_lines
 from icl_eval.support.locks import claim_folder
 from icl_eval.support.processes import processes
+from icl_eval.support.spreadsheet import write_csv
 
 FORMAT_VERSION = 1
 
@@ -40,10 +40,17 @@ class RunFolder:
         self.answers = self.path / "answers"
         self.views = self.path.absolute() / "views"
 
+    def files(self) -> list[Path]:
+        """Those that a run replaces."""
+        return [self.config, self.predictions, self.failures, self.cases, *self._derived()]
+
+    def _derived(self) -> list[Path]:
+        return [self.scores, self.spreadsheet, self.case_scores, self.labels, self.page]
+
     def read_config(self) -> dict[str, Any]:
         """The saved config; empty if no run has started here."""
         if not self.config.exists():
-            for path in (self.predictions, self.scores, self.spreadsheet):
+            for path in self.files():
                 if path.exists():
                     raise InputError(f"{path} exists, with no config.yaml. Give another --out.")
             return {}
@@ -57,7 +64,7 @@ class RunFolder:
 
     def write_rows(self, predictions: Iterable[Prediction], failures: Iterable[FailedCase]) -> None:
         # Scores go first: they must never lie beside predictions that they were not made from.
-        for derived in (self.scores, self.spreadsheet, self.case_scores, self.labels, self.page):
+        for derived in self._derived():
             derived.unlink(missing_ok=True)
         write_lines(self.predictions, map(_record, predictions))
         write_lines(self.failures, map(_record, failures))
@@ -85,6 +92,12 @@ class RunFolder:
         write_csv(scores.table(), self.spreadsheet)
         content = scores.to_dict() | ({"labels": labels.to_dict()} if labels else {})
         write_text(self.scores, json.dumps(content, indent=1, allow_nan=False) + "\n")
+
+
+def require_not_run_file(out: Path) -> None:
+    folder = RunFolder(out.resolve().parent)
+    if folder.predictions.exists() and folder.config.exists() and out.resolve() in folder.files():
+        raise InputError(f"{out} is one of a run's own files. Choose another name.")
 
 
 @contextmanager

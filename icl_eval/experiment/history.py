@@ -1,6 +1,7 @@
 """What a run folder already holds, and which new settings may join it."""
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -8,11 +9,13 @@ from typing import Any, Self
 from icl_eval.data.case import Case
 from icl_eval.data.dataset import Dataset, Sources
 from icl_eval.data.features.store import Origin, describe_origin, origins_conflict
+from icl_eval.data.tables import read_text
 from icl_eval.experiment.arms import Arm
 from icl_eval.experiment.folder import RunFolder
 from icl_eval.experiment.roster import Roster
 from icl_eval.experiment.settings import Settings
 from icl_eval.models.checkpoint import Checkpoint, is_checkpoint
+from icl_eval.prompting.template import Template
 from icl_eval.support.errors import InputError, count, some
 from icl_eval.support.lines import read_lines
 
@@ -27,6 +30,7 @@ FIXED_BY_MODEL_ARMS = (
     "view_count",
 )
 NEVER_OVERWRITTEN = "Finished work is never overwritten: give another --out"
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -87,8 +91,11 @@ class History:
 
     def require_queries_kept(self, queries: Sequence[Case], data: Dataset) -> None:
         """Queries may be added, or deleted from the reports; a lower --limit may not drop them."""
+        saved = self.config.get("query_ids", ())
+        if saved and {case.id for case in data.cases}.isdisjoint(saved):
+            raise InputError(f"{self.folder} holds another dataset's results. {NEVER_OVERWRITTEN}.")
         dropped = {case.id for case in data.cases} - {query.id for query in queries}
-        if lost := [id_ for id_ in self.config.get("query_ids", ()) if id_ in dropped]:
+        if lost := [id_ for id_ in saved if id_ in dropped]:
             raise InputError(
                 f"{self.folder} holds results for {count(len(lost), 'query', 'queries')} that this "
                 f"run's --limit or splits leave out ({some(lost, 3)}). {NEVER_OVERWRITTEN}."
@@ -99,9 +106,24 @@ class History:
         if origins_conflict(saved, origin):
             raise self._conflict("features", describe_origin(saved), describe_origin(origin))
 
+    def require_same_templates(self, templates: Mapping[str, Template]) -> None:
+        """A template may be edited or moved; another of its name would take over its arms."""
+        for name in templates.keys() & {arm.prompt for arm in self.arms}:
+            saved, given = self.config["templates"][name], templates[name]
+            if not _same_source(saved, given.where) and read_text(Path(saved)) != given.source:
+                raise self._conflict("prompt", saved, given.where)
+
+    def lost_arms(self, kept: Collection[Arm]) -> list[str]:
+        """Those whose template or prediction file has gone."""
+        named = zip(self.config.get("arms", ()), self.arms, strict=False)
+        files = [file for file in self.config.get("predictions", []) if not Path(file).exists()]
+        return [name for name, arm in named if arm not in kept] + files
+
     def require_same_models(self, roster: Roster) -> None:
         for name, saved in self.models().items():
             record = roster.records[name]
+            if record.reusable and record.fingerprint != saved["fingerprint"]:
+                log.warning("%s has changed since its saved answers, so it is asked again.", name)
             for setting in ("visual_mode", "writer"):
                 if saved[setting] not in (None, getattr(record, setting)):
                     what = f"{name}'s {setting.replace('writer', 'context_model')}"

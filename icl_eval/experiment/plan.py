@@ -43,6 +43,7 @@ class Plan:
     templates: Mapping[str, Template]
     arms: Mapping[Arm, str]  # With their names; the folder's earlier arms too.
     requested: frozenset[Arm]  # Only these may call a model.
+    lost_arms: Sequence[str]
     tasks: Sequence[Task]
     imported: Imported
     labelling: Labelling | None
@@ -91,6 +92,7 @@ class Plan:
         sources = asdict(self.data.sources)
         return {
             **{name: sources[name] for name in ("reports", "slides", "features", "splits")},
+            "split_seed": sources["seed"],
             "model": [model.name for model in self.roster.swept],
             **self.settings.model_dump(),
             "query_ids": [query.id for query in self.cohort.queries],
@@ -133,9 +135,9 @@ def make_plan(
     settings = history.inherit(settings).with_lengths_for(scorer.words)
     history.require_compatible(settings, data.sources)
     checkpoints = find_checkpoints(specs)
-    guards = [*history.checkpoints(), *checkpoints]
+    guards = [*history.checkpoints(), *checkpoints, *find_checkpoints(context_model)]
     data = trained.with_trained_split(data, guards)
-    queries, notes = trained.unseen_queries(data.split(settings.queries), guards, settings)
+    queries, notes = trained.unseen_queries(data, guards, settings)
     history.require_queries_kept(queries[: settings.limit], data)
     cohort = Cohort.of(replace(data, notes=(*data.notes, *notes)), queries[: settings.limit])
     exclusions = Exclusions(cohort.pool, cohort.queries, settings.exclude)
@@ -147,6 +149,7 @@ def make_plan(
     imported = read_imported([*history.imports(), *settings.predictions], data, cohort.queries)
     labelling = Labelling.of(data, cohort.queries, settings, guards)
     templates = load_templates(settings.prompt)
+    history.require_same_templates(templates)
 
     roster = _roster(specs, context_model, settings, history, has_slides=bool(data.sources.slides))
     requested = _requested(roster, templates, settings)
@@ -160,6 +163,7 @@ def make_plan(
     trained.require_features(cohort, checkpoints)
     if settings.retrieve_by == "tokens":
         cohort = cohort.with_token_vectors(trained.token_source(roster.swept))
+        history.require_same_features(cohort.origin)
     pixel_models = {n for n, record in roster.records.items() if record.visual_mode == "pixels"}
     cohort, retriever, tasks = make_tasks(
         cohort, list(arms), settings, pixel_models=pixel_models, views=views
@@ -177,6 +181,7 @@ def make_plan(
         templates=templates,
         arms=arms,
         requested=frozenset(requested),
+        lost_arms=history.lost_arms(arms),
         tasks=tasks,
         imported=imported,
         labelling=labelling,

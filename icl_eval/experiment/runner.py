@@ -129,13 +129,14 @@ def _finish(
     reports = [*baselines, *(row for row in rows if tally.is_report(plan, row))]
     failed = _write_rows(plan, folder, reports, failures)
     scores = score_arms(reports, plan.scorer)
-    notes = [*plan.cohort.notes, *tally.failure_notes(failed), *notes, *scores.notes]
+    notes = [*plan.cohort.notes, *tally.failure_notes(plan, failed), *notes, *scores.notes]
     scores = replace(scores, notes=tuple(notes))
     labels = None
     if plan.labelling is not None:
         classes = [row for row in rows if not tally.is_report(plan, row)]
         answers = plan.labelling.answers(plan.retriever, reports, classes)
         labels = plan.labelling.score(answers, plan.cohort.queries, plan.settings.seed)
+        labels = replace(labels, warning=scores.warning)
         folder.write_labels(answers, plan.labelling.labels)
     folder.write_scores(scores, labels, tally.case_records(plan, reports))
     return Result(

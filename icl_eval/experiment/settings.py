@@ -18,6 +18,7 @@ from icl_eval.data.prediction import Exclusion
 from icl_eval.methods.consensus import Decoding
 from icl_eval.methods.context import Parts
 from icl_eval.metrics.scorer import Scorer
+from icl_eval.prompting.composer import TOKENS_A_WORD
 from icl_eval.retrieval.recipe import IndexRecipe, load_recipe
 from icl_eval.retrieval.selection import Selector
 from icl_eval.support.documents import Commas, File, Several, Text
@@ -25,8 +26,6 @@ from icl_eval.support.hardware import Precision
 
 DEFAULT_K = (0, 1, 3, 5)
 UNCUT_WORDS = 500  # Stands in for the cut under protocols that have none.
-# About 95% of OCR reports fit their first 100 words in 400 tokens of SmolVLM's tokenizer.
-TOKENS_A_WORD = 4
 
 
 class IndexSettings(BaseModel):

@@ -30,7 +30,7 @@ from icl_eval.retrieval.saved import SavedIndex, open_index
 from icl_eval.retrieval.selection import Examples, Retriever
 from icl_eval.retrieval.vectors import Vector, vectors_from_features, vectors_from_slides
 from icl_eval.support.documents import validated
-from icl_eval.support.errors import CaseError, InputError, some
+from icl_eval.support.errors import CaseError, InputError, count, some
 from icl_eval.support.files import StrPath
 
 DEFAULT_K = 3
@@ -204,6 +204,10 @@ def _retriever(query: Case, vector: Vector, saved: SavedIndex, seed: int) -> Ret
         replace(case, patient=query.patient) if case.patient.casefold() in own else case
         for case in saved.pool
     ]
+    log.info(
+        "Barred as the slide's own patient: %s.",
+        count(sum(c.patient == query.patient for c in pool), "pool case"),
+    )
     return Retriever(
         pool=pool,
         index=saved.index,

@@ -1,6 +1,6 @@
 """Turns a plan and its saved answers into rows, and says what a reader must know about them."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,18 +15,20 @@ from icl_eval.experiment.sweep import Task
 from icl_eval.methods.model_free import model_free_arms
 from icl_eval.support.errors import count, some
 
+MOSTLY = 0.9
 Slot = tuple[Arm, str]  # An arm and a query's id.
 
 
 def baseline_rows(plan: Plan) -> Iterator[Prediction]:
     exclude, queries = plan.settings.exclude, plan.cohort.queries
-    arms = model_free_arms(plan.retriever, words=plan.scorer.words)
+    arms = model_free_arms(plan.retriever, words=plan.scorer.lengths[0])
     for arm, choices in arms.items():
         for query, (text, examples) in zip(queries, choices, strict=True):
             yield make_row(arm, query, text, examples, kind="model-free", exclude=exclude)
     for arm, texts in plan.imported.arms.items():
         name = f"imported/{arm}" if arm in arms else arm
-        yield from (make_row(name, query, texts[query.id]) for query in queries)
+        leaks = plan.imported.exclusions.get(arm)
+        yield from (make_row(name, q, texts[q.id], exclude=leaks) for q in queries)
 
 
 def saved_rows(plan: Plan, answers: AnswerLog) -> dict[Slot, Prediction]:
@@ -70,13 +72,15 @@ def finished_arms(
 ) -> tuple[list[Prediction], list[str]]:
     """The rows to score, arm by arm, and notes on them."""
     rows: list[Prediction] = []
-    notes, unfinished = [], []
+    notes, unfinished = [], list(plan.lost_arms)
     for arm, name in plan.arms.items():
         slots = [(arm, query.id) for query in plan.cohort.queries]
-        if any(slot not in saved and slot not in failures for slot in slots):
+        own = [saved[slot] for slot in slots if slot in saved]
+        # Arms are scored on the cases that all finished, so an old failure must not shrink them.
+        crippled = arm not in plan.requested and len(own) < MOSTLY * len(slots)
+        if crippled or any(slot not in saved and slot not in failures for slot in slots):
             unfinished.append(name)
             continue
-        own = [saved[slot] for slot in slots if slot in saved]
         rows += own
         if short := [len(row.examples) for row in own if len(row.examples) < arm.k]:
             notes.append(
@@ -88,8 +92,8 @@ def finished_arms(
             notes.append(f"{name} was {record['details']['decoding']}.")
     if unfinished:
         notes.append(
-            f"Left out, being unfinished or out of date: {some(unfinished)}. Their answers are "
-            "kept; run with their --model, --k and other options to bring them back."
+            f"Left out, being unfinished or out of date: {some(unfinished)}. Their answers stay "
+            "in answers/; run with their --model, --k and other options to complete them."
         )
     return rows, notes
 
@@ -102,13 +106,17 @@ def failed_cases(plan: Plan, failures: Mapping[Slot, str]) -> list[FailedCase]:
     ]
 
 
-def failure_notes(failed: Sequence[FailedCase]) -> list[str]:
-    by_arm = Counter(failure.arm for failure in failed)
-    first = {failure.arm: failure for failure in reversed(failed)}
+def failure_notes(plan: Plan, failed: Sequence[FailedCase]) -> list[str]:
+    asked = {case.id for case in plan.data.split(plan.settings.queries)[: plan.settings.limit]}
+    groups: dict[str, list[FailedCase]] = defaultdict(list)
+    for failure in failed:
+        fate = "went unscored" if failure.id in asked else "left the pool"
+        groups[f"in {failure.arm} and went unscored" if failure.arm else f"and {fate}"].append(
+            failure
+        )
     return [
-        f"{count(times, 'case')} failed{f' in {arm}' if arm else ''} and went unscored; see "
-        f"failures.jsonl. {first[arm].id}: {first[arm].reason}"
-        for arm, times in by_arm.items()
+        f"{count(len(own), 'case')} failed {fate}; see failures.jsonl. {own[0].id}: {own[0].reason}"
+        for fate, own in groups.items()
     ]
 
 

@@ -29,18 +29,26 @@ def with_trained_split(data: Dataset, checkpoints: Sequence[Checkpoint]) -> Data
 
 
 def unseen_queries(
-    queries: Sequence[Case], checkpoints: Sequence[Checkpoint], settings: Settings
+    data: Dataset, checkpoints: Sequence[Checkpoint], settings: Settings
 ) -> tuple[Sequence[Case], list[str]]:
     """The queries that may be scored, and notes on any that a checkpoint was trained on."""
+    queries: Sequence[Case] = data.split(settings.queries)
     notes = []
     for checkpoint in checkpoints:
-        seen = checkpoint.seen(queries)
+        hospitals = checkpoint.seen_hospitals(queries) if settings.exclude == "hospital" else []
+        if hospitals:
+            notes.append(
+                f"{checkpoint.folder} was trained on reports from the queries' hospitals "
+                f"({some(hospitals)}), which --exclude hospital keeps from the other arms."
+            )
+        seen = checkpoint.seen(queries, data.cases)
         if not seen:
             continue
         patients = list(dict.fromkeys(case.patient for case in seen))
         fact = f"{checkpoint.folder} was trained on {count(len(patients), 'query patient')}"
         if settings.unseen_only and len(seen) < len(queries):
-            queries = [case for case in queries if case.patient not in set(patients)]
+            barred = set(patients)
+            queries = [case for case in queries if case.patient not in barred]
             notes.append(f"{fact}, who are left out.")
         elif settings.exclude == "self" and not settings.unseen_only:
             notes.append(f"{fact}, so its scores are inflated.")

@@ -11,14 +11,15 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import AfterValidator, BeforeValidator
 
 from icl_eval.backbones.asking import Asker, Question, Unasked
-from icl_eval.backbones.protocol import Failure
+from icl_eval.backbones.protocol import Failure, Generation
 from icl_eval.data.case import Case
 from icl_eval.data.prediction import Exclusion
 from icl_eval.data.tables import read_text
 from icl_eval.methods.vote import majority
+from icl_eval.metrics.protocols import first_words
 from icl_eval.prompting.composer import Composer
 from icl_eval.prompting.messages import Messages
-from icl_eval.prompting.template import Template, first_words
+from icl_eval.prompting.template import Template
 from icl_eval.retrieval.exclusion import BARRED_FIELDS, is_barred
 from icl_eval.support.documents import comma_separated
 from icl_eval.support.errors import InputError
@@ -151,9 +152,9 @@ class ContextWriter:
             [o.question for _, o in missing], f"Writing {part} notes"
         )
         for (file, order), (shown, result) in zip(missing, replies, strict=True):
-            notes[file] = result if isinstance(result, Failure) else result.text.strip()
-            real = self.writer.model is not None and not isinstance(result, Failure | Unasked)
-            if real and processes().is_main:
+            notes[file] = _usable(result, file)
+            real = self.writer.model is not None and not isinstance(result, Unasked)
+            if real and isinstance(notes[file], str) and processes().is_main:
                 ids = ", ".join(case.id for case in order.sources[: shown or None])
                 header = " ".join(f"{HEADER} From {ids}. Edit the text below freely.".split())
                 write_text(file, f"{header}\n{notes[file]}\n")
@@ -176,6 +177,18 @@ class ContextWriter:
 def require_categories(pool: Sequence[Case]) -> None:
     if not any(case.category for case in pool):
         raise InputError("Guidelines are written for each category. Add a `category` column.")
+
+
+def _usable(result: Generation | Failure, file: Path) -> Note:
+    """An arm with an empty note would be the plain arm under another name."""
+    if isinstance(result, Failure):
+        return result
+    if result.finish != "refusal" and result.text.strip():
+        return result.text.strip()
+    reason = (
+        f"The model refused or wrote nothing. Write {file} yourself, or change --context-model."
+    )
+    return Failure(id=result.id, reason=reason)
 
 
 def _file_name(subject: str) -> str:

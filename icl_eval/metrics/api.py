@@ -3,13 +3,14 @@
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from icl_eval.data.case import Case
 from icl_eval.data.patients import infer_patients
 from icl_eval.data.prediction import Prediction
-from icl_eval.data.prediction_files import read_predictions
+from icl_eval.data.prediction_files import read_predictions, unpredicted_notes
 from icl_eval.data.tables import cell_text
 from icl_eval.metrics.names import TITLES
 from icl_eval.metrics.notes import ONE_PATIENT
@@ -80,7 +81,10 @@ def score_file(
 ) -> Scores:
     """Score a prediction file or a run. `references` is a reports file, joined by id."""
     scorer = Scorer(**options)
-    return score_arms(read_predictions(path, references=_cases(references)), scorer)
+    cases = _cases(references)
+    predictions = read_predictions(path, references=cases)
+    scores = score_arms(predictions, scorer)
+    return replace(scores, notes=(*unpredicted_notes(predictions, cases or ()), *scores.notes))
 
 
 def compare(

@@ -39,6 +39,7 @@ class CommonCases:
 
     arms: tuple[Arm, ...]
     rows: tuple[tuple[Prediction, ...], ...]
+    left_out: tuple[str, ...]  # Ids that some arm lacks.
 
     @property
     def cases(self) -> tuple[Prediction, ...]:
@@ -55,7 +56,10 @@ def common_cases(predictions: Sequence[Prediction]) -> CommonCases:
         by_arm.setdefault(row.arm, {})[row.id] = row
     ids = sorted(set.intersection(*map(set, by_arm.values())))
     if not ids:
-        sizes = some(f"{name} has {len(rows)}" for name, rows in by_arm.items())
+        sizes = some(
+            f"{name} has {len(rows)}"
+            for name, rows in sorted(by_arm.items(), key=lambda arm: len(arm[1]))
+        )
         raise InputError(
             f"The arms share no finished case ({sizes}), so they cannot be compared. "
             "Check that they use the same ids, or finish the run."
@@ -63,6 +67,7 @@ def common_cases(predictions: Sequence[Prediction]) -> CommonCases:
     return CommonCases(
         tuple(_arm(rows[ids[0]], finished=len(rows)) for rows in by_arm.values()),
         tuple(tuple(rows[id] for id in ids) for rows in by_arm.values()),
+        tuple(sorted({row.id for row in predictions}.difference(ids))),
     )
 
 

@@ -34,7 +34,8 @@ def _on_design(common: CommonCases, pairings: Sequence[Pairing]) -> Iterator[str
         by_size = sorted(arms, key=lambda arm: arm.finished)
         yield (
             f"Scored on the {count(size, 'case')} that every arm finished "
-            f"({some(f'{arm.name} has {arm.finished}' for arm in by_size)})."
+            f"({some(f'{arm.name} has {arm.finished}' for arm in by_size)}). "
+            f"Left out: {some(common.left_out)}."
         )
     patients = len({case.patient for case in common.cases})
     if patients == 1:
@@ -67,7 +68,7 @@ def _on_outputs(common: CommonCases, audits: Sequence[Audit], scorer: Scorer) ->
         place = f"the cut at {scorer.words} tokens" if scorer.words else "their end"
         yield (
             f"Outputs hit the token cap before {place}: {capped}. "
-            "The model-free arms have no cap; raise --max-new-tokens."
+            "The model-free arms have no cap; raise --max-new-tokens, with another --out."
         )
 
 

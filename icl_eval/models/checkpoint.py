@@ -32,6 +32,7 @@ class Manifest(BaseModel):
     # Ids are hashed, so that a checkpoint that is passed on does not list its patients.
     splits: dict[str, Split]
     trained_patients: list[str]
+    trained_hospitals: list[str] = []
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,10 +58,17 @@ class Checkpoint:
     def split_of(self, case: Case) -> Split | None:
         return self.manifest.splits.get(hashed(case.id))
 
-    def seen(self, cases: Sequence[Case]) -> list[Case]:
+    def seen(self, cases: Sequence[Case], everyone: Sequence[Case]) -> list[Case]:
         """Those whose patient it was trained on."""
         trained = set(self.manifest.trained_patients)
+        # By id too, in case patients are named differently now, or not at all.
+        trained |= set(hashed_patients(c for c in everyone if self.split_of(c) == "train"))
         return [case for case in cases if hashed(case.patient.casefold()) in trained]
+
+    def seen_hospitals(self, cases: Sequence[Case]) -> list[str]:
+        trained = set(self.manifest.trained_hospitals)
+        hospitals = dict.fromkeys(case.hospital for case in cases if case.hospital)
+        return [name for name in hospitals if hashed(name.casefold()) in trained]
 
     def require_features(self, width: int, origin: Origin, example: str) -> None:
         own = self.manifest
@@ -86,3 +94,7 @@ def hashed(name: str) -> str:
 
 def hashed_patients(cases: Iterable[Case]) -> list[str]:
     return sorted({hashed(case.patient.casefold()) for case in cases})
+
+
+def hashed_hospitals(cases: Iterable[Case]) -> list[str]:
+    return sorted({hashed(case.hospital.casefold()) for case in cases if case.hospital})

@@ -6,8 +6,12 @@ from pathlib import Path
 
 from icl_eval.data.case import Case
 from icl_eval.data.features.bags import Bags
+from icl_eval.metrics.protocols import first_words
 from icl_eval.prompting.messages import Messages, Visual
-from icl_eval.prompting.template import Shown, Template, first_words
+from icl_eval.prompting.template import Shown, Template
+
+# About 95% of OCR reports fit their first 100 words in 400 tokens of SmolVLM's tokenizer.
+TOKENS_A_WORD = 4
 
 # How a case's slide reaches the model: one function for each visual mode.
 Visuals = Callable[[str], Sequence[Visual]]

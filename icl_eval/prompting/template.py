@@ -88,12 +88,6 @@ class Template:
             raise InputError(f"{self.where} never shows {{{{ {unused[0]} }}}}. Add it.")
 
 
-def first_words(text: str, words: int) -> str:
-    """The text up to the end of its first so many words, spacing kept."""
-    rest = text.split(maxsplit=words)[words:]
-    return text[: len(text) - len(rest[0])].rstrip() if rest else text
-
-
 def _marked(parts: Sequence[Visual]) -> str:
     return "".join(f"{_MARK}part:{json.dumps(part)}{_MARK}" for part in parts)
 

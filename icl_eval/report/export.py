@@ -12,9 +12,9 @@ from icl_eval.report import tables
 from icl_eval.report.figures import save_plot
 from icl_eval.report.markup import latex, markdown
 from icl_eval.report.plots import plot_metric
-from icl_eval.report.spreadsheet import write_csv
 from icl_eval.report.wording import split_metrics
 from icl_eval.support.files import write_text
+from icl_eval.support.spreadsheet import write_csv
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -20,10 +20,10 @@ from icl_eval.metrics.results import FORMAT_VERSION, ArmScores, AtLength, Estima
 from icl_eval.metrics.scores import Scores
 from icl_eval.metrics.statistics import Floats
 from icl_eval.metrics.uncertainty import Difference, Estimate
-from icl_eval.report.spreadsheet import as_text
 from icl_eval.support.documents import read_yaml, require_version
 from icl_eval.support.errors import InputError, first_line
 from icl_eval.support.lines import read_lines
+from icl_eval.support.spreadsheet import as_text
 
 Record = Mapping[str, Any]
 NEEDED = ("config.yaml", "scores.json", "predictions.jsonl", "cases.jsonl", "case-scores.csv")

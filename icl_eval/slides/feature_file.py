@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from icl_eval.support.files import replacing
 
-FORMAT_VERSION = 1
 BLOCK_ROWS = 256
 Header = dict[str, str | int | float]
 

@@ -20,7 +20,7 @@ from icl_eval.methods.context import (
     Neighbourhood,
     require_categories,
 )
-from icl_eval.prompting.composer import Composer, as_tokens, no_visuals
+from icl_eval.prompting.composer import TOKENS_A_WORD, Composer, as_tokens, no_visuals
 from icl_eval.prompting.template import Template
 from icl_eval.retrieval.index import SlideIndex
 from icl_eval.retrieval.recipe import IndexRecipe
@@ -92,6 +92,11 @@ def _notes(
     names = [name or settings.model for name in (settings.context_model, settings.draft_model)]
     models = open_models(names, options)  # One model, if the two names are the same.
     writer, drafter = models[0], models[-1]
+    held_out = [case for case in data.dataset.cases if case.split != "train"]
+    trained_on = {case.patient for case in data.train}
+    for checkpoint in (model.checkpoint for model in models if model.checkpoint):
+        if {case.patient for case in checkpoint.seen(held_out, data.dataset.cases)} - trained_on:
+            raise InputError(f"{checkpoint.folder} was trained on patients that are held out here.")
     # Not in the checkpoint, which may be passed on: the notes quote reports and name cases.
     folder = cache_folder("training-notes") / digest(names, [case.id for case in data.train])
     log.info("The training prompts' notes are kept in %s.", folder / "context")
@@ -112,7 +117,7 @@ def _notes(
             visuals=as_tokens(data.bags) if drafter.checkpoint else no_visuals,
             example_words=settings.example_words,
         ),
-        draft_tokens=4 * settings.example_words,
+        draft_tokens=TOKENS_A_WORD * settings.example_words,
         pool=data.train,
         exclude=settings.exclude,
         seed=settings.seed,
@@ -120,10 +125,15 @@ def _notes(
     )
     try:
         for part in parts:
-            for (query, _), note in zip(wanted, context.write(part, wanted), strict=True):
-                if isinstance(note, Failure):
-                    raise InputError(f"The {part} for '{query.id}' was not written: {note.reason}")
-                notes[query.id][part] = note
+            written = context.write(part, wanted)
+            failures = [note for note in written if isinstance(note, Failure)]
+            if len(failures) == len(written):
+                raise InputError(f"No {part} could be written. {failures[0].reason}")
+            if failures:
+                log.warning("%d prompts have no %s. %s", len(failures), part, failures[0].reason)
+            for (query, _), note in zip(wanted, written, strict=True):
+                if isinstance(note, str):
+                    notes[query.id][part] = note
     finally:
         for model in models:
             model.close()

@@ -11,16 +11,17 @@ from torch.nn.functional import cross_entropy
 from icl_eval.backbones.engine.jobs import context_length
 from icl_eval.backbones.local.decoder import Decoder
 from icl_eval.backbones.local.weights import Weights
-from icl_eval.backbones.protocol import Generation, Request
+from icl_eval.backbones.protocol import Failure, Request
 from icl_eval.backbones.trained.pathgenic import add_lora
 from icl_eval.backbones.trained.slide_tokens import TokenEncoder, slide_tokens
 from icl_eval.data.case import Case
 from icl_eval.methods.context import Parts
 from icl_eval.metrics.api import score
+from icl_eval.metrics.protocols import first_words
 from icl_eval.models.connector import Connector
-from icl_eval.prompting.composer import Composer, as_tokens
+from icl_eval.prompting.composer import TOKENS_A_WORD, Composer, as_tokens
 from icl_eval.prompting.messages import Messages, feature_parts
-from icl_eval.prompting.template import Template, first_words
+from icl_eval.prompting.template import Template
 from icl_eval.support.documents import Text
 from icl_eval.support.errors import InputError
 from icl_eval.training.context import training_context
@@ -125,7 +126,7 @@ class PathGenICTask:
     def batch(self, cases: Sequence[Case]) -> dict[str, Any]:
         rows, answers, slide_ids = [], [], []
         for case in cases:
-            messages, prompt, answer = self._sample(case)
+            messages, prompt, answer = self._sample(case, self._settings.context_dropout)
             rows.append((prompt + answer)[:-1])
             answers.append(torch.tensor([-1] * (len(prompt) - 1) + answer))
             slide_ids += [part["id"] for part in feature_parts(messages)]
@@ -142,30 +143,32 @@ class PathGenICTask:
         cases = self._context.validation
         if not cases:
             return {}
-        requests = [
-            Request(
-                id=case.id,
-                messages=self._messages(case, dropout=0),
-                max_new_tokens=min(VALIDATION_TOKENS, 4 * len(case.report.split()) + 16),
-                bags=self._data.bags,
-            )
-            for case in cases
-        ]
-        results = list(self._decoder.generate(requests))
-        texts = {result.id: result.text for result in results if isinstance(result, Generation)}
+        texts = {}
+        for result in self._decoder.generate(map(self._request, cases)):
+            if isinstance(result, Failure):
+                raise InputError(f"Validation failed on '{result.id}': {result.reason}")
+            texts[result.id] = result.text
         scores = score(
-            [texts.get(case.id, "") for case in cases],
+            [texts[case.id] for case in cases],
             [case.report for case in cases],
             metrics=["bleu", "rouge_l"],
         )
         return {name: scores[name].value for name in ("bleu4", "rouge_l")}
 
-    def _sample(self, case: Case) -> tuple[Messages, list[int], list[int]]:
+    def _request(self, case: Case) -> Request:
+        messages, prompt, _ = self._sample(case, dropout=0)
+        wanted = min(VALIDATION_TOKENS, TOKENS_A_WORD * len(case.report.split()) + 16)
+        room = (context_length(self._model) or len(prompt) + wanted) - len(prompt)
+        return Request(
+            id=case.id, messages=messages, max_new_tokens=min(wanted, room), bags=self._data.bags
+        )
+
+    def _sample(self, case: Case, dropout: float) -> tuple[Messages, list[int], list[int]]:
         """A prompt and its answer; the context goes if they would not fit the model with it."""
         report = first_words(case.report, self._settings.report_words)
         limit = context_length(self._model)
-        for dropout in (self._settings.context_dropout, 1.0):
-            messages = self._messages(case, dropout)
+        for share in (dropout, 1.0):
+            messages = self._messages(case, share)
             prompt, answer = (
                 self._encoder.token_ids(messages),
                 self._encoder.answer_ids(messages, report),

@@ -98,8 +98,9 @@ def test_text_equals_stock_whatever_the_batch_order_or_cache(
     assert ask(folder, prompts) == expected
 
 
-def test_right_and_wrong_guesses_leave_the_text_alone(tiny, data, tmp_path, monkeypatch):
-    folder = tiny("gemma3")
+@pytest.mark.parametrize("family", ["gemma3", "qwen2_5_vl"])
+def test_right_and_wrong_guesses_leave_the_text_alone(family, tiny, data, tmp_path, monkeypatch):
+    folder = tiny(family)
     texts, prompts, _ = sweep(data, folder, tmp_path / "run")
     seen, steps = {}, []
     accept, forward = continuous.Batch._accept, continuous.Batch._forward
@@ -193,6 +194,7 @@ def test_out_of_memory_halves_the_batch_and_fails_only_what_cannot_fit(
     ("changes", "reason"),
     [
         ({"architecture": "Lfm2", "layer_types": ["conv", "full_attention"]}, "conv layers"),
+        ({"architecture": "Phimoe", "sliding_window": 40, "num_local_experts": 2}, "window"),
         (
             {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}},
             "rescale",

@@ -176,6 +176,7 @@ def test_feature_tables_leave_out_labels_and_count_empty_cells(name, write, tmp_
     [
         ("id,x\na,high\n", r"row 2, column 'x': 'high' is not a number"),
         ("id;x\na;1,234\nb;0.5\n", "one decimal mark"),
+        ('id,x\na,"1,200"\nb,950\n', "thousands or decimals"),
         ("id,x\na,1\na,2\n", "two rows for 'a'"),
         ("id,x,y\na,1,2\nb,1\n", "row 3 has 2 cells"),
     ],
@@ -205,3 +206,9 @@ def test_lazyslide_stores(zarr_format, tmp_path):
         dataset(tmp_path, ["a.1"])
     chosen = pooled(dataset(tmp_path, ["a.1"], "f#conch_tiles"))
     np.testing.assert_array_equal(chosen.vectors["a.1"], BAG.mean(axis=0) + 1)
+
+
+def test_a_missing_file_is_not_replaced_by_anothers_of_the_same_name(tmp_path):
+    rows = [{"id": year, "slide": f"{year}\\1.svs"} for year in ("2021", "2022", "2023")]
+    save(tmp_path / "f" / "2022" / "1.npy")
+    assert [bool(case.features) for case in dataset(tmp_path, rows).cases] == [False, True, False]

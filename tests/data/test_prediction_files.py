@@ -47,7 +47,7 @@ def test_patients_come_from_the_column_the_barcode_the_report_or_the_id(read):
     assert [row.hospital for row in rows] == [None, "AB", None, None, None]
 
 
-def test_references_are_joined_by_id(read, caplog):
+def test_references_are_joined_by_id(read):
     cases = [
         Case(id=id, report=f"truth {id}", patient="p", category="lung", split=split)
         for id, split in (("a", "test"), ("b", "test"), ("c", "test"), ("d", "train"))
@@ -60,7 +60,6 @@ def test_references_are_joined_by_id(read, caplog):
         ("text a", "truth a"),
     ]
     assert (rows[0].patient, rows[0].category) == ("p", "lung")
-    assert "no prediction for 1 reference" in caplog.text
     with pytest.raises(InputError, match="lack 1 id: z"):
         read("p.json", '{"a": "text", "z": "text"}', references=cases)
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from icl_eval import InputError
 from icl_eval.data.reports import read_reports
 from icl_eval.data.splits import patients_across_splits
+from icl_eval.support.spreadsheet import write_csv
 
 ROWS = [
     ("007", 'Café; 5 µm, "quoted"\nsecond line', "train"),
@@ -54,7 +55,7 @@ def test_every_format_gives_the_same_cases(name, write, tmp_path):
 @settings(max_examples=80)
 @given(
     reports=st.lists(
-        st.text("ab ,;|\t\"'\nµé#=", min_size=1).filter(str.strip), min_size=1, max_size=4
+        st.text("ab ,;|\t\"'\nµé#", min_size=1).filter(str.strip), min_size=1, max_size=4
     ),
     separator=st.sampled_from(",;\t|"),
     title=st.sampled_from(["", "Reports, 2024\n\n", "sep=;\n"]),
@@ -147,3 +148,33 @@ def test_pathtext_with_its_published_split(real_data, tmp_path):
     assert shared == {("train", "val"): 10, ("train", "test"): 12, ("val", "test"): 1}
     assert {case.category for case in cases} == {"BRCA"}
     assert len({case.id for case in cases}) == len(cases)
+
+
+@given(text=st.text("abc 1%≥≤\u2212μµé°“”", min_size=1).filter(str.strip))
+def test_short_utf8_is_never_taken_for_another_encoding(text, tmp_path_factory):
+    path = written(tmp_path_factory.mktemp("table"), f"id,report\na,{text}\n")
+    assert read(path) == [("a", text.strip(), None)]
+
+
+def test_a_partly_filled_patient_column_still_ties_a_patients_cases(tmp_path):
+    long = "word " * 31
+    text = (
+        "ID,PatientID,Splits,Hospital,Report\nTCGA-AA-0000-01Z,p0,train,NA,x\n"
+        f"TCGA-AA-0000-01A,N/A,test,,y\nb,,test,NA,{long}\nc,p1,train,,{long}\nd,NA,test,,x\n"
+    )
+    cases = read_reports(written(tmp_path, text)).cases
+
+    assert [case.patient for case in cases] == ["p0", "p0", "p1", "p1", "d"]
+    assert [(case.hospital, case.split) for case in cases[1:3]] == [("AA", "test"), (None, "test")]
+
+
+def test_excels_carriage_returns_and_parquets_bytes_are_text(tmp_path):
+    pd.DataFrame({"id": ["a"], "report": ["one_x000D_\ntwo"]}).to_excel(tmp_path / "r.xlsx")
+    pd.DataFrame({"id": ["a"], "report": [b"one\ntwo"]}).to_parquet(tmp_path / "r.parquet")
+
+    assert read(tmp_path / "r.xlsx") == read(tmp_path / "r.parquet") == [("a", "one\ntwo", None)]
+
+
+def test_a_report_guarded_against_spreadsheets_reads_back_whole(tmp_path):
+    write_csv(pd.DataFrame({"id": ["a"], "report": ["-2 cm, 'quoted'"]}), tmp_path / "r.csv")
+    assert read(tmp_path / "r.csv") == [("a", "-2 cm, 'quoted'", None)]

@@ -257,3 +257,52 @@ def test_killing_one_of_two_processes_loses_nothing_finished(cli, tmp_path):
     assert cli(*words).status == 0
     assert saved() == 24
     assert len(read_jsonl(tmp_path / "run" / "predictions.jsonl")) == 12 * 7
+
+
+class Breaks(Echo):
+    name = "breaks"
+
+    def answer(self, request):
+        return super().answer(request) if len(self.requests) < 3 else 1 / 0
+
+
+def test_a_model_that_broke_keeps_its_answers_and_does_not_shrink_later_tables(run):
+    broken, _ = run(Breaks(), k=2)
+    assert (set(broken.table().n), len(broken.failures)) == ({2}, 10)
+    assert "ZeroDivisionError" in broken.failures[0].reason
+
+    later, _ = run()
+    assert set(later.table().n) == {12}
+    assert any("out of date: breaks/k2" in note for note in later.scores.notes)
+
+
+def test_another_template_of_the_same_name_is_refused_and_a_lost_one_is_named(run, tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "own.jinja").write_text(Template.load("default").source + name)
+    run(prompt=tmp_path / "a" / "own.jinja")
+    with pytest.raises(icl_eval.InputError, match="never overwritten"):
+        run(prompt=tmp_path / "b" / "own.jinja")
+
+    shutil.rmtree(tmp_path / "a")
+    assert any("echo/k0, echo/k2" in note for note in run(k=1)[0].scores.notes)
+
+
+def test_the_config_draws_the_same_splits(tmp_path):
+    write_cohort(tmp_path, cases=20)
+    files = {"reports": tmp_path / "reports.csv", "features": tmp_path / "features.npz"}
+    first = icl_eval.evaluate(
+        icl_eval.load_dataset(**files, splits="70,10,20", seed=5), out=tmp_path / "a"
+    )
+    again = icl_eval.run_experiment(tmp_path / "a" / "config.yaml", out=tmp_path / "b")
+
+    assert again.predictions == first.predictions
+
+
+@pytest.mark.parametrize("order", ["faiss, torch", "torch, faiss"])
+def test_faiss_and_torch_load_in_either_order(order):
+    code = (
+        f"import {order}; x = torch.rand(300, 64); x = x @ x.T;"
+        "assert (faiss.knn(x.numpy(), x.numpy(), 1)[1].ravel() == range(300)).all()"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -296,3 +296,61 @@ def test_help_score_and_a_model_free_run_import_no_torch(tmp_path):
         imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
         assert "typer" in imported
         assert not imported & {"torch", "transformers"}
+
+
+def test_a_length_sweep_leaves_the_baselines_alone(real_data):
+    folder = real_data / "ctranspath"
+    data = icl_eval.load_dataset(folder / "reports.csv", features=folder / "features.npz")
+    plain, swept = (icl_eval.evaluate(data, metrics="bleu", length=n) for n in (None, [100, 500]))
+
+    assert swept.predictions == plain.predictions
+
+
+def test_exclude_self_marks_label_tables_and_runs_that_import_it(tmp_path):
+    data = write_cohort(tmp_path, slides_a_patient=2)
+    leaky = icl_eval.evaluate(data, exclude="self", label="category", out=tmp_path / "leaky")
+    importing = icl_eval.evaluate(data, predictions=tmp_path / "leaky" / "predictions.jsonl")
+
+    assert set(leaky.labels.table().warning) == {importing.scores.warning} == {leaky.scores.warning}
+
+
+def test_a_label_among_the_features_is_refused(tmp_path):
+    reports = write_csv(
+        tmp_path / "r.csv", [row | {"her2": n % 2} for n, row in enumerate(rows_of())]
+    )
+    features = write_csv(
+        tmp_path / "f.csv", [{"id": f"s{n}", "HER2": n % 2, "a": n} for n in range(12)]
+    )
+    with pytest.raises(icl_eval.InputError, match="among its features"):
+        icl_eval.evaluate(icl_eval.load_dataset(reports, features=features), label="her2")
+
+
+def test_references_keep_the_predictions_patients_and_are_not_scored_against_themselves(tmp_path):
+    rows = rows_of(12, slides_a_patient=4)
+    references = write_csv(
+        tmp_path / "r.csv", [{"id": r["id"], "report": r["report"]} for r in rows]
+    )
+    ours = write_csv(
+        tmp_path / "p.csv",
+        [{"id": r["id"], "patient": r["patient"], "pred": "x"} for r in rows[:11]],
+    )
+    scores = icl_eval.score_file(ours, references=references, metrics=["bleu"])
+
+    assert scores.patients == 3
+    assert "s11" in scores.notes[0]
+    with pytest.raises(icl_eval.InputError, match="holds the references themselves"):
+        icl_eval.score_file(references, references=references)
+
+
+def test_no_command_overwrites_the_users_files_or_a_runs(cli, tmp_path):
+    write_cohort(tmp_path)
+    (tmp_path / "cases.jsonl").write_text("mine")
+    assert cli("run", *arguments(tmp_path), "--out", tmp_path).status == 2
+    assert (tmp_path / "cases.jsonl").read_text() == "mine"
+
+    run = tmp_path / "run"
+    assert (
+        cli("run", *arguments(tmp_path), "--model", "tests.cohorts:Echo", "--out", run).status == 0
+    )
+    assert cli("prompts", run, "--out", run / "config.yaml").status == 2
+    assert cli("score", run, "--per-case", run / "predictions.jsonl").status == 2

@@ -95,3 +95,15 @@ def test_consensus_keeps_the_candidate_that_the_other_neighbours_agree_with(real
             row.prediction.split() == words[max(row.examples, key=lambda id_: support(id_, row.id))]
         )
     assert any(row.prediction.split() != words[row.examples[0]] for row in rows)
+
+
+@pytest.mark.parametrize("reply", [{"text": " "}, {"text": "Sorry.", "finish": "refusal"}])
+def test_a_refused_or_empty_note_fails_its_arm(reply, tmp_path):
+    writer = Echo()
+    writer.name, writer.answer = "writer", lambda r: icl_eval.Generation(id=r.id, **reply)
+    result = icl_eval.evaluate(
+        write_cohort(tmp_path), model=Echo(), k=1, context="guideline", context_model=writer
+    )
+
+    assert {failure.arm for failure in result.failures} == {"echo/k1/guideline"}
+    assert {row.arm for row in model_rows(result)} == {"echo/k1"}

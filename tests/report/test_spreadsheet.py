@@ -2,7 +2,7 @@ import csv
 
 import pandas as pd
 
-from icl_eval.report.spreadsheet import write_csv
+from icl_eval.support.spreadsheet import write_csv
 
 
 def test_text_never_becomes_a_formula_and_numbers_stay_numbers(tmp_path):

@@ -18,7 +18,7 @@ from icl_eval.data.features.bags import Bags
 from icl_eval.models.connector import Connector
 from tests import tiny_models
 from tests.bags import finding_bags
-from tests.cohorts import model_rows
+from tests.cohorts import Echo, model_rows
 
 SMALL = {"tokens": 4, "heads": 2, "dtype": "float32", "device": "cpu"}
 RUN = {"max_new_tokens": 24, "metrics": "bleu", "dtype": "float32"}
@@ -191,3 +191,13 @@ def test_the_connector_equals_torchs_own_transformer_layers():
         hidden = layer(hidden)
 
     torch.testing.assert_close(connector(patches), connector.projector(connector.norm(hidden[:3])))
+
+
+def test_trained_cases_are_known_under_other_patient_names_and_as_a_note_writer(trained, tmp_path):
+    lines = (trained / "data" / "reports.csv").read_text().replace("id,patient,", "id,unused,")
+    (tmp_path / "reports.csv").write_text(lines)
+    features, checkpoint = trained / "data" / "features", trained / "checkpoint"
+    data = icl_eval.load_dataset(tmp_path / "reports.csv", features=features, splits="50,0,50")
+    for models in ({"model": checkpoint}, {"model": Echo(), "context_model": checkpoint}):
+        with pytest.raises(icl_eval.InputError, match="was trained on"):
+            icl_eval.evaluate(data, context="feedback", **models)

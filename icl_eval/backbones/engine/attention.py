@@ -29,6 +29,7 @@ class KeyValueCache:
     def __init__(self, rows: int, length: int) -> None:
         self.rows, self.length = rows, _rounded(length, ROUND_KEYS)
         self.layers: dict[torch.nn.Module, tuple[torch.Tensor, torch.Tensor]] = {}
+        self.windows: dict[torch.nn.Module, int | None] = {}  # As each layer passed it.
 
     def of(
         self, layer: torch.nn.Module, key: torch.Tensor, value: torch.Tensor
@@ -130,6 +131,7 @@ class Step:
             ]
         rows, places, padded, unpadded = self._on_device[query.device]
         keys, values = self._cache.of(layer, key, value)
+        self._cache.windows[layer] = window
         for stored, new in ((keys, key), (values, value)):
             stored[rows, :, places] = new[0].transpose(0, 1)
             for copy in self._copies:  # After the write: the source may be new in this step.

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,14 @@ class _Sequence:
     cached: int  # Tokens whose keys and values are in its row.
     output: list[int] = field(default_factory=list)
     guess: list[int] = field(default_factory=list)
+
+    def adjusted(self, logits: torch.Tensor) -> torch.Tensor:
+        """The logits after the model's own processors; row i assumes that i guesses held."""
+        prompt = self.prompt.token_tensor.to(logits.device)
+        ids = torch.cat([prompt, prompt.new_tensor([self.output + self.guess])], dim=1)
+        known = ids.shape[1] - len(self.guess)
+        rows = enumerate(logits.split(1))
+        return torch.cat([self.prompt.adjust_logits(ids[:, : known + n], row) for n, row in rows])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -111,15 +120,18 @@ class Batch:
             [np.arange(end - n, end) for end, n in zip(ends, wanted, strict=True)]
         )
         logits = self._forward(feeds, copies, keep)
+        sequences = [self.active[row] for row in rows]
+        if any(sequence.prompt.adjust_logits for sequence in sequences):
+            parts = zip(sequences, logits.float().split(wanted), strict=True)
+            logits = torch.cat([sequence.adjusted(part) for sequence, part in parts])
         top = logits.max(dim=-1)  # On a CPU, several times quicker than argmax.
         require_numbers(top.values)
-        best = top.indices.tolist()
-        done, at = [], 0
+        best = iter(top.indices.tolist())
+        done = []
         for row, feed, n in zip(rows, feeds, wanted, strict=True):
             self.active[row].cached += feed.span.size - n
-            if self._accept(self.active[row], logits[at : at + n], best[at : at + n]):
+            if self._accept(self.active[row], list(islice(best, n))):
                 done.append(row)
-            at += n
         return [(sequence.job, sequence.output) for sequence in map(self.active.pop, done)]
 
     def _admit(self) -> list[Copy]:
@@ -208,7 +220,7 @@ class Batch:
             with self._decoder.register_forward_pre_hook(lambda *_: ((), packed), with_kwargs=True):
                 output = self._model(
                     input_ids=torch.zeros(1, 1, dtype=torch.long, device=device),
-                    logits_to_keep=torch.as_tensor(keep, device=device),
+                    logits_to_keep=keep,  # Not a tensor: the last layer may be on another device.
                     use_cache=False,
                 )
         finally:
@@ -216,14 +228,9 @@ class Batch:
         logits: torch.Tensor = output.logits[0]
         return logits
 
-    def _accept(self, sequence: _Sequence, logits: torch.Tensor, best: Sequence[int]) -> bool:
+    def _accept(self, sequence: _Sequence, best: Sequence[int]) -> bool:
         """Take the model's tokens for as long as the guess held. True if the text is finished."""
-        prompt = sequence.prompt
         for place, token in enumerate(best):
-            if prompt.adjust_logits:
-                so_far = torch.tensor([prompt.tokens + sequence.output], device=logits.device)
-                scores = logits[place : place + 1].to(torch.float32, copy=True)
-                token = int(prompt.adjust_logits(so_far, scores).argmax())
             sequence.output.append(token)
             sequence.drafter.extend([token])
             sequence.cached += 1

@@ -10,7 +10,14 @@ from icl_eval.backbones.protocol import Request
 from icl_eval.prompting.messages import Messages
 from icl_eval.support.errors import InputError
 
-GREEDY = {"do_sample": False, "num_beams": 1, "temperature": None, "top_p": None, "top_k": None}
+GREEDY = {
+    "do_sample": False,
+    "num_beams": 1,
+    "temperature": None,
+    "top_p": None,
+    "top_k": None,
+    "return_dict_in_generate": False,
+}
 
 
 class InputSource(Protocol):

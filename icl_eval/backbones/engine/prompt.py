@@ -27,6 +27,7 @@ class Unsupported(Exception):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Prompt:
     tokens: list[int]
+    token_tensor: torch.Tensor
     # Tokens x (width x layers). Most models feed the first layer alone; Qwen3-VL adds to others.
     embeddings: torch.Tensor
     positions: Indices  # Planes x tokens; Qwen-VL has time, height and width.
@@ -81,6 +82,7 @@ def capture(model: Any, inputs: Mapping[str, Any], **options: Any) -> Prompt:
     reach = _reach(handed.get("attention_mask"), length)
     return Prompt(
         tokens=inputs["input_ids"][0].tolist(),
+        token_tensor=inputs["input_ids"],
         embeddings=embeddings,
         positions=positions,
         reach=reach,

@@ -6,7 +6,8 @@ from typing import Any
 
 import psutil
 import torch
-from transformers import LogitsProcessorList
+from accelerate.utils.memory import should_reduce_batch_size
+from transformers import DynamicCache, LogitsProcessorList
 
 from icl_eval.backbones.engine.continuous import Batch, Capacity
 from icl_eval.backbones.engine.jobs import GREEDY, InputSource, Job, has_length_dependent_positions
@@ -40,9 +41,15 @@ def try_out(model: Any, source: InputSource, job: Job) -> int:
     except InputError:
         raise
     except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        if should_reduce_batch_size(error):
+            raise InputError("Out of memory on the shortest prompt. Try --device auto.") from error
         raise Unsupported(f"a trial step failed ({first_line(error)})") from error
     if len(batch.cache.layers) < text_config.num_hidden_layers:
         raise Unsupported("some of its layers do not use transformers' attention interface")
+    # A short prompt would not show a window that the model applies only in its mask or cache.
+    sliding = sum(window is not None for window in batch.cache.windows.values())
+    if sliding != sum(DynamicCache(config=text_config).is_sliding):
+        raise Unsupported("its attention is not told of its sliding window")
     model.generate(
         **source.inputs([job.request.messages]),
         **GREEDY,

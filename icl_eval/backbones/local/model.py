@@ -38,7 +38,9 @@ class LocalModel(Model):
     def generate(self, requests: Iterable[Request]) -> Iterator[Generation | Failure]:
         if self._decoder is None:
             log.info("Loading %s (%s, %s).", self.name, self._device, self._dtype)
-            model, encoder = self._load()
+            processor = self._weights.load_processor()
+            model = self._weights.load_model(self._device, self._dtype, spread=self._spread)
+            encoder = self._adapt(model, processor)
             self._decoder = Decoder(model.requires_grad_(False).eval(), encoder, name=self.name)
             self._facts = self._decoder.facts
             if pack_linears(model):
@@ -52,7 +54,6 @@ class LocalModel(Model):
             self._decoder = None
             clear_device_cache(garbage_collection=True)
 
-    def _load(self) -> tuple[Any, Encoder]:
-        processor = self._weights.load_processor()
-        model = self._weights.load_model(self._device, self._dtype, spread=self._spread)
-        return model, ImageEncoder(processor, model, fingerprint=str(self.fingerprint))
+    def _adapt(self, model: Any, processor: Any) -> Encoder:
+        """Fit the loaded model to its kind of input."""
+        return ImageEncoder(processor, model, fingerprint=str(self.fingerprint))

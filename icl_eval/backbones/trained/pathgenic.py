@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors.torch import load_file
+from transformers.pytorch_utils import Conv1D
 
 from icl_eval.backbones.engine.prompt import language_model
 from icl_eval.backbones.local.encoding import Encoder
@@ -15,7 +16,7 @@ from icl_eval.backbones.local.model import LocalModel
 from icl_eval.backbones.protocol import Model, ModelOptions
 from icl_eval.backbones.trained.slide_tokens import TokenEncoder, slide_tokens
 from icl_eval.data.features.bags import Bags
-from icl_eval.models.checkpoint import Checkpoint
+from icl_eval.models.checkpoint import MANIFEST, Checkpoint
 from icl_eval.models.connector import Connector
 from icl_eval.support.errors import InputError, some
 from icl_eval.support.files import digest, remembered_array
@@ -24,7 +25,13 @@ from icl_eval.support.files import digest, remembered_array
 class PathGenIC(LocalModel):
     def __init__(self, name: str, checkpoint: Checkpoint, options: ModelOptions) -> None:
         self._network = network = checkpoint.manifest.network
-        super().__init__(network["base"], options, revision=network["base_revision"])
+        try:
+            super().__init__(network["base"], options, revision=network["base_revision"])
+        except InputError as error:
+            raise InputError(
+                f"{name} needs its base model. {error} If that folder has moved, put its new path "
+                f"under `base` in {checkpoint.folder / MANIFEST}."
+            ) from error
         self.name, self.checkpoint, self.sees_images = name, checkpoint, False
         self.own_prompt = network["prompt"]
         self._options, self._weights_file = options, checkpoint.weights
@@ -38,7 +45,9 @@ class PathGenIC(LocalModel):
 
     def note_writer(self) -> Model:
         """The base model: training has taught this one to write reports and nothing else."""
-        return LocalModel(self._network["base"], self._options)
+        return LocalModel(
+            self._network["base"], self._options, revision=self._network["base_revision"]
+        )
 
     def slide_vector(self, bags: Bags, case_id: str) -> NDArray[np.float64]:
         @torch.no_grad()
@@ -54,8 +63,7 @@ class PathGenIC(LocalModel):
         connector.load_state_dict(self._saved("connector."))
         return connector.requires_grad_(False).to(self._device).eval()
 
-    def _load(self) -> tuple[Any, Encoder]:
-        model, _ = super()._load()
+    def _adapt(self, model: Any, processor: Any) -> Encoder:
         decoder = add_lora(model, **self._network["lora"])
         saved = self._saved("decoder.")
         adapters = {name for name, each in decoder.named_parameters() if each.requires_grad}
@@ -64,8 +72,7 @@ class PathGenIC(LocalModel):
                 f"{self._weights_file} does not fit its base model: {some(absent, 2)}."
             )
         decoder.load_state_dict(saved, strict=False)
-        processor = self._weights.load_processor()
-        return model, TokenEncoder(processor, model, self._connector, self._network["max_patches"])
+        return TokenEncoder(processor, model, self._connector, self._network["max_patches"])
 
     def _saved(self, prefix: str) -> dict[str, torch.Tensor]:
         tensors = load_file(self._weights_file).items()
@@ -78,7 +85,9 @@ def add_lora(model: Any, *, rank: int, alpha: float, dropout: float) -> torch.nn
 
     decoder = language_model(model.requires_grad_(False))
     targets = [
-        name for name, layer in decoder.named_modules() if isinstance(layer, torch.nn.Linear)
+        name
+        for name, layer in decoder.named_modules()
+        if isinstance(layer, torch.nn.Linear | Conv1D)
     ]
     config = LoraConfig(r=rank, lora_alpha=alpha, lora_dropout=dropout, target_modules=targets)
     decoder = inject_adapter_in_model(config, decoder)

@@ -1,5 +1,6 @@
 """One table or .npz file with a row of features for each slide."""
 
+import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,11 +13,11 @@ from numpy.typing import NDArray
 from icl_eval.data.features.formats import checked_bag
 from icl_eval.data.features.store import Origin
 from icl_eval.data.report_files import COLUMNS, ID_HEADINGS
-from icl_eval.data.tables import Row, Table, cell_text, read_table
+from icl_eval.data.tables import Row, Table, cell_text, is_missing, read_table
 from icl_eval.support.errors import CaseError, InputError, first_line
 
-EMPTY_CELLS = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
 INDEX_HEADINGS = ("", "unnamed:_0", "_index_level_0_", "index")  # How pandas saves its index.
+_DECIMAL_COMMA = re.compile(r",(?!\d{3}$)|^-?(0|\d{4,}),")
 # A numeric label among the features would hand retrieval the answer.
 NOT_FEATURES = {*INDEX_HEADINGS, "label", *(name for names in COLUMNS.values() for name in names)}
 
@@ -28,6 +29,7 @@ class FeatureTable:
     path: Path
     rows: Mapping[str, NDArray[Any]]
     has_cells: bool  # In a table NaN is an empty cell; in an array it is a failed computation.
+    columns: tuple[str, ...] = ()
     origin: Origin = field(default_factory=dict)
 
     @property
@@ -50,13 +52,15 @@ class FeatureTable:
 def open_table(path: Path) -> FeatureTable:
     has_cells = path.suffix.lower() != ".npz"
     rows: dict[str, NDArray[Any]] = {}
-    for name, vector in _table_rows(path) if has_cells else _npz_rows(path):
+    table = _open(path) if has_cells else None
+    for name, vector in _table_rows(path, table) if table else _npz_rows(path):
         if name in rows:
             raise InputError(f"{path} has two rows for '{name}'. Keep one row a slide.")
         rows[name] = vector
     if not rows:
         raise InputError(f"{path} holds no features.")
-    return FeatureTable(path=path, rows=rows, has_cells=has_cells)
+    columns = tuple(name for name in table.headings if name not in NOT_FEATURES) if table else ()
+    return FeatureTable(path=path, rows=rows, has_cells=has_cells, columns=columns)
 
 
 def _npz_rows(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
@@ -86,12 +90,12 @@ def _open(path: Path) -> Table:
             raise error from None
 
 
-def _table_rows(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
-    table = _open(path)
+def _table_rows(path: Path, table: Table) -> Iterator[tuple[str, NDArray[Any]]]:
     places = [place for place, name in enumerate(table.headings) if name not in NOT_FEATURES]
     if not places:
         raise InputError(f"{path} has no feature columns beside the id.")
     first_with: dict[str, str] = {}
+    commas_are_decimal = False
     for row in table.rows:
         if not row["id"]:
             raise InputError(f"{row.where}: 'id' is empty. Add an id or delete the row.")
@@ -103,10 +107,11 @@ def _table_rows(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
         cells = [row.cells[place] for place in places]
         try:
             vector = np.array(cells, dtype=np.float64).ravel()
-            marks = {"."} if (np.abs(vector - np.round(vector)) > 0).any() else set()
+            marks = {"."} if (np.abs(np.modf(vector)[0]) > 0).any() else set()
         except (ValueError, TypeError):
             vector = np.array([_number(row, place, table) for place in places])
             marks = {mark for mark in ".," if any(mark in cell_text(cell) for cell in cells)}
+            commas_are_decimal |= any(map(_DECIMAL_COMMA.search, map(cell_text, cells)))
         first_with = dict.fromkeys(marks, row.where) | first_with
         if len(first_with) > 1:
             raise InputError(
@@ -114,12 +119,17 @@ def _table_rows(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
                 "Write numbers with one decimal mark and no thousands separator."
             )
         yield row["id"], vector
+    if "," in first_with and not commas_are_decimal:
+        raise InputError(
+            f"{first_with[',']}: a comma before three digits could mark thousands or decimals. "
+            "Write numbers with a decimal point and no thousands separator."
+        )
 
 
 def _number(row: Row, place: int, table: Table) -> float:
     text = cell_text(row.cells[place])
     try:
-        return np.nan if text.lower() in EMPTY_CELLS else float(text.replace(",", "."))
+        return np.nan if is_missing(text) else float(text.replace(",", "."))
     except ValueError:
         raise InputError(
             f"{row.where}, column '{table.headings[place]}': '{text[:40]}' is not a number. "
