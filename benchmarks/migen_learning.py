@@ -77,11 +77,11 @@ def lung_hif(folder: Path) -> None:
 
     reports, features = (DATA.absolute() / "lung-hif" / f"{n}.csv" for n in ("reports", "features"))
     data = load_dataset(reports, features=features, splits="70,10,20")
+    brief = {"learning_rate": 3e-3, "epochs": 5}
     for kind in GENERATORS:
-        settings = GENERATOR | {"max_tokens": 150, "learning_rate": 3e-3, "layers": 1, "epochs": 20}
-        train(kind, data, out=folder / kind, **settings)
+        train(kind, data, out=folder / kind, layers=1, max_tokens=100, **GENERATOR | brief)
     for kind in CLASSIFIERS:
-        train(kind, data, out=folder / kind, label="category", **SHARED)
+        train(kind, data, out=folder / kind, label="category", **SHARED | brief)
     models = [f"--model={kind}" for kind in (*GENERATORS, *CLASSIFIERS)]
     options = [
         "--features",

@@ -41,7 +41,8 @@ class Attention(nn.Module):
         """
         queries = self._split(self.query(x).reshape(len(keys), -1, x.shape[-1]))
         if present is None and not causal and _suits_blocks(keys):
-            mixed = BlockAttention.apply(queries * queries.shape[-1] ** -0.5, keys, values)
+            scaled = queries * queries.shape[-1] ** -0.5
+            mixed = BlockAttention.apply(scaled, keys, values)  # type: ignore[no-untyped-call]
         else:
             mask = None if present is None else present[:, None, None]
             mixed = functional.scaled_dot_product_attention(
@@ -51,7 +52,7 @@ class Attention(nn.Module):
         return output
 
     def _split(self, x: Tensor) -> Tensor:
-        return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        return x.view(*x.shape[:-1], self.heads, -1).transpose(1, 2)
 
 
 def _suits_blocks(keys: Tensor) -> bool:

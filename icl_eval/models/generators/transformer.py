@@ -32,7 +32,10 @@ class EncoderLayer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         normed = self.norms[0](x)
-        x = x + self.dropout(self.attention(normed, *self.attention.keys_and_values(normed)))
+        mixed: Tensor = self.dropout(
+            self.attention(normed, *self.attention.keys_and_values(normed))
+        )
+        x = x + mixed
         change: Tensor = self.dropout(self.feed_forward(self.norms[1](x)))
         return x + change
 
