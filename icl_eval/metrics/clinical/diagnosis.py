@@ -136,7 +136,7 @@ def choose_grade(reading: Reading, behaviour: str) -> Finding | None:
     for sentence in reading.sentences.values():
         for place, mention in enumerate(sentence):
             concept = mention.concept
-            if concept.kind != "grade" or mention.negated or mention.aside or mention.hedged:
+            if not _is_stated_grade(mention) or _yields_to_number(reading, sentence, place):
                 continue
             if concept.is_hint and mention.section == "gross":  # G2 is a cassette there.
                 continue
@@ -150,6 +150,25 @@ def choose_grade(reading: Reading, behaviour: str) -> Finding | None:
         return None
     value = best[1].concept.name.removeprefix("grade ").removesuffix(" grade")
     return Finding(value, reading.span(best[1]))
+
+
+def _is_stated_grade(mention: Mention) -> bool:
+    is_stated = not (mention.negated or mention.aside or mention.hedged)
+    return mention.concept.kind == "grade" and is_stated
+
+
+def _yields_to_number(reading: Reading, sentence: Sequence[Mention], place: int) -> bool:
+    """Differentiation only implies a grade: 'well-differentiated astrocytoma, WHO grade II'."""
+    if reading.words[sentence[place].stop - 1] != "differentiated":
+        return False
+    return any(
+        _is_stated_grade(later)
+        and not later.concept.is_hint
+        and later.concept.name[-1].isdecimal()
+        and "grade" in reading.words[later.first : later.stop]
+        and _graded_type(sentence, at) is _graded_type(sentence, place)
+        for at, later in enumerate(sentence[place + 1 : place + 4], start=place + 1)
+    )
 
 
 def _graded_type(sentence: Sequence[Mention], place: int) -> Mention | None:

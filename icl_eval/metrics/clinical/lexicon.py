@@ -16,7 +16,7 @@ from icl_eval.support.errors import InputError, some
 from icl_eval.support.files import digest
 
 SHIPPED = Path(__file__).with_name("terms")
-RULES_VERSION = 1  # Raise it when a change to this package's code moves a score.
+RULES_VERSION = 2  # Raise it when a change to this package's code moves a score.
 BEHAVIOURS = ("benign", "uncertain", "premalignant", "in situ", "malignant")
 MAX_PHRASES_A_TERM = 5000
 

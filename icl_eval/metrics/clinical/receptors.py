@@ -39,12 +39,18 @@ class _Result:
 def receptor_statuses(reading: Reading) -> dict[str, Finding]:
     results: dict[str, list[tuple[Mention, _Result]]] = {}
     for marker, result in _results(reading):
-        results.setdefault(marker.concept.name, []).append((marker, result))
+        if marker.concept.name in RECEPTORS:
+            results.setdefault(marker.concept.name, []).append((marker, result))
     statuses = {name: _settle(found, reading) for name, found in results.items()}
     for mention in reading.mentions:
         if mention.concept.name == "triple negative" and not (mention.negated or mention.aside):
             return dict.fromkeys(RECEPTORS, Finding("negative", reading.span(mention))) | statuses
     return statuses
+
+
+def every_result(reading: Reading) -> Iterator[tuple[str, str]]:
+    """Each marker's name with each result that is given for it, receptor or not."""
+    return ((marker.concept.name, result.value) for marker, result in _results(reading))
 
 
 def _settle(found: Sequence[tuple[Mention, _Result]], reading: Reading) -> Finding:
@@ -77,7 +83,7 @@ def _results(reading: Reading) -> Iterator[tuple[Mention, _Result]]:
             used = after[0].first
         for marker in markers:
             is_supposed = marker.hedged or (marker.aside and marker.section != "history")
-            if marker.concept.name not in RECEPTORS or marker.sentence in criteria or is_supposed:
+            if marker.sentence in criteria or is_supposed:
                 continue
             if before and not (after and marker is markers[-1] and not after[0].by_hybridization):
                 yield marker, before

@@ -20,12 +20,26 @@ _VERDICTS = {
 _REACH_WORDS = 12
 _NEAR_MISS = frozenset({"within", "from", "close", "near", "mm", "cm", "distance", "closest"})
 _COUNT = re.compile(r"(?<![\d/.])(\d{1,2}) ?(?:/|of|out of) ?(\d{1,2})(?![\d/]|\.\d)")
+_FINAL_MARGINS = re.compile(
+    r"\bfinal\s+(?:(?:surgical|resection|inked)\s+)*margin(?:s|\s+status)\b", re.IGNORECASE
+)
+_FIRST_CUT = frozenset({"original", "initial"})
+_ABSENT = "(?:absent|not (?:identified|seen|present|found))"
+_DENIED = re.compile(f"(?:(?:is|are|was|were) )?{_ABSENT}")
+_DENIED_WITH_ANOTHER = re.compile(rf"and(?: \w+){{1,5}} (?:are|were) {_ABSENT}")
 _NO = ("0", "none", "no", "not", "zero", "absent", "negative", "uninvolved")
 _YES = ("yes", "present", "positive", "involved")
 
 
 def margin_status(reading: Reading) -> Finding | None:
-    return _worst(_verdict(reading, place) for place in _places(reading, "margin"))
+    """A verdict on 'the final margins' replaces those on the margins cut before them."""
+    verdicts = [(reading.mentions[p], _verdict(reading, p)) for p in _places(reading, "margin")]
+    final = next((m for m, verdict in verdicts if verdict and _is_final(reading, m)), None)
+    return _worst(
+        verdict
+        for margin, verdict in verdicts
+        if final is None or (margin.first >= final.first and not _is_first_cut(reading, margin))
+    )
 
 
 def node_status(reading: Reading) -> Finding | None:
@@ -34,6 +48,22 @@ def node_status(reading: Reading) -> Finding | None:
 
 def vascular_invasion(reading: Reading) -> Finding | None:
     return _worst(_invasion(reading, p) for p in _places(reading, "lymphovascular invasion"))
+
+
+def every_verdict(reading: Reading, subject: str) -> set[str]:
+    """All that is said of 'margin', 'lymph node' or 'lymphovascular invasion', part by part."""
+    judge = dict(zip(_SUBJECTS, (_verdict, _node_verdict, _invasion), strict=True))[subject]
+    return {found.value for p in _places(reading, subject) if (found := judge(reading, p))}
+
+
+def _is_final(reading: Reading, margin: Mention) -> bool:
+    """Only all of them: a 'final anterior margin' does not clear the deep one."""
+    start, end = reading.span(margin)
+    return _FINAL_MARGINS.search(reading.text, max(0, start - 20), end + len(" status")) is not None
+
+
+def _is_first_cut(reading: Reading, margin: Mention) -> bool:
+    return not _FIRST_CUT.isdisjoint(reading.words[max(0, margin.first - 3) : margin.first])
 
 
 def _places(reading: Reading, name: str) -> Iterator[int]:
@@ -56,10 +86,17 @@ def _invasion(reading: Reading, place: int) -> Finding | None:
     answers = [m for m in answers if m.cue in ("absent", "present", "positive", "equivocal")]
     cue = answers[0].cue if answers else ""
     span = reading.span(mention, *answers)
-    if mention.negated or cue == "absent":
+    if mention.negated or cue == "absent" or _is_denied_with_another(reading, mention):
         return Finding("absent", span)
     is_open = cue == "equivocal" if cue else reading.words[mention.stop : mention.stop + 1] == [":"]
     return None if is_open else Finding("present", span)
+
+
+def _is_denied_with_another(reading: Reading, mention: Mention) -> bool:
+    """'Vascular invasion and spread to the serosa are absent'."""
+    opens_clause = not mention.first or reading.words[mention.first - 1] in (STOP, ";", "but")
+    rest = " ".join(reading.words[mention.stop : mention.stop + _REACH_WORDS])
+    return opens_clause and _DENIED_WITH_ANOTHER.match(rest) is not None
 
 
 def _node_verdict(reading: Reading, place: int) -> Finding | None:
@@ -108,11 +145,16 @@ def _testimony(reading: Reading, subject: Mention, witness: Mention) -> str:
     left, right = sorted((subject, witness), key=lambda mention: mention.first)
     if witness.hedged or witness.aside:
         return ""
-    if witness.cue and not _NEAR_MISS.isdisjoint(reading.between(left, right)):
+    gap = reading.between(left, right)
+    if left is subject and gap[:1] == ["from"]:  # 'The margin from the second part' is no distance.
+        gap = gap[1:]
+    if witness.cue and not _NEAR_MISS.isdisjoint(gap):
         return ""
     if witness.negated or subject.negated:
         return "negative"
     rest = list(takewhile(lambda word: word != STOP, words[right.stop : right.stop + 7]))
+    if right is witness and _DENIED.match(" ".join(rest)):  # 'Nodal involvement is absent'.
+        return "negative"
     is_label = rest[:1] == [":"] or (rest[:1] == ["by"] and ":" in rest)
     if not is_label:
         return "positive"

@@ -90,7 +90,7 @@ def test_a_reference_with_no_finding_is_reported_and_matches_only_itself(caplog)
     reference = "See the scanned form."
     scores = clinical_agreement([reference, "Lorem ipsum.", "", ""], [reference] * 3 + [""])
     assert scores == [1, 0, 0, 0]
-    assert "4 references" in caplog.text
+    assert "2 references of 2" in caplog.text
 
 
 def test_unequal_lists_are_refused():
