@@ -61,8 +61,9 @@ FLIPS = {
 def read_part(path, part):
     with Path(path).open(encoding="utf-8", newline="") as file:
         rows = sorted(csv.DictReader(file), key=lambda row: digest(0, row["id"]))
-    half = rows[: len(rows) // 2] if part == "development" else rows[len(rows) // 2 :]
-    return [row | {"ocr": clean_pages([row["ocr"]])} for row in half]
+    half = len(rows) // 2
+    chosen = {"development": rows[:half], "held-out": rows[half:], "whole": rows}[part]
+    return [row | {"ocr": clean_pages([row["ocr"]])} for row in chosen]
 
 
 def flip(summary, rng):
@@ -113,14 +114,14 @@ def write_labels(rows, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table")
-    parser.add_argument("--part", choices=("development", "held-out"), default="held-out")
+    parser.add_argument("--part", choices=("development", "held-out", "whole"), default="held-out")
     arguments = parser.parse_args()
     rows = read_part(arguments.table, arguments.part)
     with tempfile.TemporaryDirectory() as folder:
         labels = write_labels(read_part(arguments.table, "development"), Path(folder, "l.csv"))
         fitted = fit_classifier(labels)
     for title, classifier in (("default", None), (f"fitted on {LABELLED_PAIRS} pairs", fitted)):
-        print(f"Rejected by the filter ({title}), {arguments.part} half:")
+        print(f"Rejected by the filter ({title}), part {arguments.part}:")
         for name, (rejected, total) in rejection_counts(rows, classifier=classifier).items():
             print(f"  {name:<20}{rejected:>4} of {total:<4}{rejected / total:>7.1%}")
 

@@ -3,34 +3,15 @@
 import re
 from collections.abc import Iterator
 
-_NAMES = [
-    "zero",
-    "one",
-    "two",
-    "three",
-    "four",
-    "five",
-    "six",
-    "seven",
-    "eight",
-    "nine",
-    "ten",
-    "eleven",
-    "twelve",
-    "thirteen",
-    "fourteen",
-    "fifteen",
-    "sixteen",
-    "seventeen",
-    "eighteen",
-    "nineteen",
-    "twenty",
-]
+_NAMES = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
+    "sixteen seventeen eighteen nineteen"
+)
 _TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
-_VALUES = {name: value for value, name in enumerate(_NAMES)} | {
+_VALUES = {name: value for value, name in enumerate(_NAMES.split())} | {
     name: 10 * value for value, name in enumerate(_TENS, start=2)
 }
-_ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4, "v": 5}
+_ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4, "v": 5, "vi": 6, "vii": 7, "viii": 8, "ix": 9}
 _WORD = re.compile(rf"\b(?:({'|'.join(_TENS)})[- ])?({'|'.join([*_VALUES, *_ROMAN])})[abc]?\b")
 _STATED = re.compile(r"(?<![\w.])(?<![A-Za-z]-)(\d{1,9}(?:,\d{3})*(?:\.\d+)?)(?: ?-?([cm]m)\b)?")
 _OTHER_UNIT = {"cm": ("mm", 10), "mm": ("cm", 0.1)}
@@ -39,6 +20,9 @@ _DECIMAL = re.compile(r"(?<!\d)(?=(\d{0,9}) ?[.,] ?(\d{1,3}))")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _MISREAD = re.compile(r"\b[OoIlS](?=\.?\d|\.O\b)|(?<=\d)[OoIl]\b|(?<=[\dS]\.)O\b")
 _COUNT = re.compile(r"(?<![\d/.])(\d{1,2}) ?(?:/|of|out of) ?(\d{1,2})(?![\d/]|\.\d)")
+_GLEASON = re.compile(r"(?<!\d)([1-5]) ?\+ ?([1-5])(?!\d)")
+# A grade may be given in words; it is compared as a finding.
+_GRADE = re.compile(r"\bgrade [1-4](?:(?:/| of | out of )[34])?\b", re.IGNORECASE)
 _ABOUT_NODES = re.compile(r"node|total", re.IGNORECASE)
 
 
@@ -48,6 +32,7 @@ def absent_numbers(source: str, summary: str) -> tuple[list[str], list[str]]:
     lengths = {(_value(match), match[2]) for match in _STATED.finditer(source.lower())}
     absent: list[str] = []
     sums: list[str] = []
+    summary = _GRADE.sub("grade", summary)
     for match in _STATED.finditer(summary):
         value = _value(match)
         other_unit, factor = _OTHER_UNIT.get(match[2], ("", 1))
@@ -79,5 +64,6 @@ def _numbers(text: str) -> Iterator[float]:
         yield from (float(f"{whole}.{part}") for whole, part in _DECIMAL.findall(reading))
     for tens, word in _WORD.findall(text.lower()):
         yield _VALUES.get(tens, 0) + (_VALUES | _ROMAN)[word]
+    yield from (int(a) + int(b) for a, b in _GLEASON.findall(text))
     counts = [(int(a), int(b)) for a, b in _COUNT.findall(text) if int(a) <= int(b)]
     yield from map(sum, zip(*counts, strict=True))

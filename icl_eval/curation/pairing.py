@@ -114,7 +114,16 @@ def pair_with_slides(sources: Sequence[Source], root: Path | None, *, all_slides
 
 def _claims(sources: Sequence[Source], files: dict[str, SlideFile]) -> dict[str, list[Source]]:
     """Each slide's reports: those that name it or share its name, else all of its patient's."""
-    matcher = Matcher({key: (file.name, *file.aliases) for key, file in files.items()})
+    wanted = [
+        Case(
+            id=s.id,
+            report="",
+            patient="",
+            slide_names=tuple(filter(None, map(str.strip, re.split(r"[;|]", s.slide)))),
+        )
+        for s in sources
+    ]
+    matcher = Matcher({key: (file.name, *file.aliases) for key, file in files.items()}, wanted)
     of_patient: dict[str, list[str]] = defaultdict(list)
     for key, file in files.items():
         of_patient[known_patient("", file.name).casefold() or file.name.casefold()].append(key)
@@ -122,14 +131,11 @@ def _claims(sources: Sequence[Source], files: dict[str, SlideFile]) -> dict[str,
             of_patient[folder.casefold()].append(key)
     by_name: dict[str, list[Source]] = defaultdict(list)
     by_patient: dict[str, list[Source]] = defaultdict(list)
-    for source in sources:
+    for source, case in zip(sources, wanted, strict=True):
         # A patient's barcode as a name is no claim to any one slide.
         own = [] if source.id.upper() == known_patient("", source.id) else [source.id]
-        names = (
-            filter(None, map(str.strip, re.split(r"[;|]", source.slide))) if source.slide else own
-        )
-        cases = (Case(id=name, report="", patient="") for name in names)
-        named = dict.fromkeys(key for case in cases for key in matcher.files_of(case))
+        cases = (Case(id=name, report="", patient="") for name in case.slide_names or own)
+        named = dict.fromkeys(key for one in cases for key in matcher.files_of(one))
         for key in named:
             by_name[key].append(source)
         if not (named or source.slide):

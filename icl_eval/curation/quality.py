@@ -11,12 +11,12 @@ from icl_eval.curation.wording import Comparison
 from icl_eval.support.errors import some
 
 # The limits of the default filter, chosen on the development half of the benchmark.
-_NEW_WORDS = 0.5
+_NEW_WORDS = 0.55
 _ABSENT_FINDINGS = 4
 _ABSENT_SUMS = 2
-_REVERSAL = 1.0
+_REVERSAL = 1.1
 _WRONG_PART = 0.55
-_SPREAD = 1.1
+_DOUBTED = 1.1
 _REPEATED_SHARE = 0.35
 _STRONGEST = 2.0  # No one signal may swamp a classifier fitted on few pairs.
 _PHRASE_WORDS = 4
@@ -56,11 +56,12 @@ def check_summary(source: str, summary: str, *, classifier: Classifier | None = 
     if classifier:
         return classifier.flaws(signals)
     hints = math.hypot(*(signal.strength for signal in signals if signal.is_hint))
-    return [
+    reasons = (
         signal.reason
         for signal in signals
         if signal.strength >= 1 or (signal.is_hint and hints >= 1 and signal.strength >= hints / 3)
-    ]
+    )
+    return list(dict.fromkeys(reasons))
 
 
 def unusable(summary: str, finish: str = "stop") -> str:
@@ -84,7 +85,7 @@ def measure(source: str, summary: str) -> list[Signal]:
     # A report that repeats itself, part after part, may be summarised the same way.
     repeated = max(0, _repeated_share(summary) - _repeated_share(source) / 2)
     hints = (
-        (len(found.spread) / _SPREAD, f"Findings contradict the source: {some(found.spread)}."),
+        (len(found.doubted) / _DOUBTED, f"Findings contradict the source: {some(found.doubted)}."),
         (reversal / _REVERSAL, f"The source says the opposite about '{turned}'."),
         (misplaced / _WRONG_PART, f"The source has another side or type for '{part}'."),
     )
@@ -96,8 +97,8 @@ def measure(source: str, summary: str) -> list[Signal]:
             f"Numbers are not in the source: {some([*numbers, *sums])}.",
         ),
         (
-            len(found.absent) / _ABSENT_FINDINGS,
-            f"Findings are not in the source: {some(found.absent)}.",
+            max(len(found.invented), len(found.absent) / _ABSENT_FINDINGS),
+            f"Findings are not in the source: {some(found.invented or found.absent)}.",
         ),
         (
             new_share / _NEW_WORDS,

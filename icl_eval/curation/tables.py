@@ -1,6 +1,5 @@
 """The two tables that curation writes: the reports, and what was left out."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
@@ -11,13 +10,11 @@ from icl_eval.data.case import Case, Split
 from icl_eval.data.patients import infer_patients
 from icl_eval.data.splits import SplitSpec, apply_splits
 from icl_eval.data.tables import read_table
-from icl_eval.support.spreadsheet import FORMULA_STARTS, write_csv
 from icl_eval.support.errors import InputError
+from icl_eval.support.spreadsheet import FORMULA_STARTS, write_csv
 
 _ALWAYS = ("id", "report", "source")
 _OPTIONAL = ("patient", "slide", "split", "hospital", "category")
-# A list's bullet or a ruled line, which says nothing. A sign, as in '-2' or '+ margin', does.
-_DECORATION = re.compile(r"\A(?:(?:-\s+(?=[^\W\d])|[-=]{2,}\s*))+(?=\w)")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -71,7 +68,7 @@ def write_reports(
         rows.append(
             {
                 "id": pair.id,
-                "report": _DECORATION.sub("", reports[source.id]),
+                "report": reports[source.id],
                 "source": source.where,
                 # The slides of one report are one patient's, even where nobody says whose.
                 "patient": source.patient or (source.id if pair.id != source.id else ""),

@@ -10,30 +10,41 @@ from rapidfuzz.distance import Levenshtein
 from icl_eval.curation.terms import STEM_LETTERS, Term, read_terms
 
 # A summary that uses one word of a group where its source uses only another has changed a fact.
-_RIVALS = tuple(
-    tuple(re.compile(rf"\b(?:{word})\b", re.IGNORECASE) for word in group.split(";"))
-    for group in (
-        r"left|lt;right|rt",
-        r"upper|superior|[rl]ul;lower|inferior|[rl]ll",
-        r"anterior\w*;posterior\w*",
-        r"proximal\w*;distal\w*",
-        r"ascending;descending",
-        r"male|man;female|woman",
-        r"duct\w*;lobul\w*",
-        r"\w*adeno\W{0,2}ca\w*;squam\w*",
-        r"benign|unremarkable|negative|reactive|normal;malignan\w*|\w*carcinom\w*|\w*sarcom\w*|melanoma|cancer\w*",
-        r"unifocal|solitary|single;multifocal|multicentric|multiple|foci",
-        r"well\W{1,3}(?:to|diff\w*)|g1|grade\W{1,3}[1i];mod\w*|g2|grade\W{1,3}(?:2|ii);"
-        r"poor\w*|g3|grade\W{1,3}(?:3|iii)",
-        r"low\w*;high\w*",
-    )
+# Each word comes with looser ones, which support it in the source but claim nothing themselves.
+_RIVALS = (
+    {
+        "left": r"lt|l\.? [a-z]+|l[ul]l|le[fi]t\w*|bilat\w*",
+        "right": r"rt|r\.? [a-z]+|r[uml]l|right\w*|bilat\w*",
+    },
+    {"upper|[rl]ul": "superior|u[io]q", "lower|[rl]ll": "inferior|l[io]q|low"},
+    {r"anterior\w*": r"antero\w*|ant", r"posterior\w*": r"postero\w*|post"},
+    {r"proximal\w*": "prox", r"distal\w*": "dist"},
+    {"ascending": "asc", "descending": "desc"},
+    {"male|man": "m", "female|woman": "f"},
+    {"ductal": r"\w*duct\w*|idc|dcis", "lobular": r"\w*lobul\w*|ilc|lcis"},
+    {r"adeno\W{0,2}carcinoma": r"\w*adeno\W{0,2}ca\w*", "squamous": r"\w*squam\w*|scc"},
+    {"unifocal|solitary": "single|one", "multifocal|multicentric": r"multi\w*|foci|two|bilat\w*"},
+    {
+        r"[cy]?p?(?:t\d[a-d]?)?n0": r"\w*n\W?[0o]\w*",
+        r"[cy]?p?(?:t\d[a-d]?)?n[1-3][a-c]?": r"\w*n\W?[1-3il]|\w*n[1-3]\w*",
+    },
+    {
+        r"well\W{1,3}diff\w*": r"well\W{1,3}to|g1|grade\W{1,3}[1i]",
+        r"moderately\W{1,3}diff\w*": r"mod|moderate\w*|g2|grade\W{1,3}(?:2|ii)",
+        r"poorly\W{1,3}diff\w*": r"poor\w*|g3|grade\W{1,3}(?:3|iii)",
+    },
+    {
+        r"low\W{1,3}grade": r"low|g[12]|grade\W{1,3}(?:[12]|ii?)",
+        r"high\W{1,3}grade": r"high|hg\w*|g[34]|grade\W{1,3}(?:[34]|iii|iv)|glioblastoma",
+    },
 )
 # Stems that a long report may use both of, for different parts.
 _PAIRS = (("left", "right"), ("benign", "malign"), ("adenoc", "squamo"), ("ductal", "lobula"))
 _OPPOSITES = {a: b for pair in _PAIRS for a, b in (pair, pair[::-1])}
+_CLASHES = ({"denied", "affirmed"}, {"denied", "named"}, {"healthy", "affirmed"})
 _NEAR = 3  # Terms on each side that make a term's context.
 _FADE = 0.8  # A verdict is less surely about a term for each term between the two.
-_UNSAID = 0.4  # The weight of a term that is merely named, beside one with a verdict.
+_UNSAID = 0.25  # The weight of a term that is merely named, beside one with a verdict.
 _MOST_PLACES = 50  # Of one term in the source, so that the work stays in step with the length.
 
 
@@ -55,11 +66,11 @@ class Comparison:
     def rival_words(self) -> list[str]:
         found = []
         for group in _RIVALS:
-            given = [pattern.search(self._source) for pattern in group]
-            rival = next(filter(None, given), None)
-            for pattern, in_source in zip(group, given, strict=True):
-                if rival and not in_source and (said := pattern.search(self._summary)):
-                    found.append(f"'{said[0]}' for '{rival[0]}'")
+            rival = _find("|".join(group), self._source)
+            for word, support in group.items():
+                said = _find(word, self._summary)
+                if said and rival and not _find(f"{word}|{support}", self._source):
+                    found.append(f"'{said}' for '{rival}'")
         return found
 
     def wrong_part(self) -> tuple[float, str]:
@@ -97,10 +108,10 @@ class Comparison:
         agrees = opposes = 0.0
         for at in self._where(term.stem):
             other, fit = self._given[at], self._fit(context, at, _NEAR + 1)
-            if (other.polarity == "denied") != (term.polarity == "denied"):
+            if {term.polarity, other.polarity} in _CLASHES:
                 opposes = max(opposes, fit * _sureness(other))
             else:
-                is_full = term.polarity in (other.polarity, "named")
+                is_full = other.polarity != "named" or term.polarity in ("named", "healthy")
                 agrees = max(agrees, fit if is_full else fit * _UNSAID)
         return _sureness(term) * (opposes - agrees) / max(opposes, agrees, 1)
 
@@ -111,6 +122,11 @@ class Comparison:
         """How much of the context is at this place. A term common in the source counts for less."""
         shared = sorted(context & _stems_near(self._given, place, reach))
         return float(sum(len(self._places[stem]) ** -0.5 for stem in shared))
+
+
+def _find(pattern: str, text: str) -> str:
+    found = re.search(rf"\b(?:{pattern})\b", text, re.IGNORECASE)
+    return found[0] if found else ""
 
 
 def _sureness(term: Term) -> float:

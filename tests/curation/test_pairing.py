@@ -77,6 +77,16 @@ def test_each_form_of_mapping(pdfs, slides, out, write_table):
     assert paired(out, folder) == expected | {"e.svs": "e"}
 
 
+def test_a_missing_slide_does_not_take_its_namesake(pdfs, slides, out, write_table):
+    folder = slides("2022/1.svs")
+    mapping = write_table("map.csv", ("pdf", "slide"), ("a", "2021/1.svs"), ("b", "2022/1.svs"))
+
+    result = curate(pdfs("a", "b"), out=out, slides=folder, mapping=mapping)
+
+    assert list(paired(out, folder).values()) == ["b"]
+    assert [rejection.id for rejection in result.rejected] == ["a"]
+
+
 def test_splits_keep_a_patient_together_and_follow_the_seed(pdfs, slides, out):
     patients = [f"TCGA-AA-{n:04}" for n in range(10)]
     folder = slides(*(f"{name}-01Z-00-DX{n}.svs" for name in patients for n in (1, 2)))
@@ -105,8 +115,7 @@ def test_no_cell_is_a_formula_and_run_reads_the_same(write_table, slides, out):
     with out.open(newline="") as file:
         assert not any(cell.startswith(tuple("=+-@")) for row in csv.reader(file) for cell in row)
     cases = load_dataset(out, slides=slides("=a.png")).cases
-    reports = [case.report.removeprefix("'") for case in cases]
-    assert reports == ["Colon: adenoma.", "Skin: nevus.", "-2 cm polyp", "=A1"]
+    assert [case.report for case in cases] == list(texts.values())
     assert [slide.name for slide in cases[0].slides] == ["=a.png"]
     assert len(list((result.stages / "clean").iterdir())) == 4
 

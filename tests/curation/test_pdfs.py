@@ -42,6 +42,7 @@ def test_real_reports_keep_their_diagnoses(real_data, cli, out, rows_of, ocr, me
     for name, (organ, kind) in DIAGNOSES.items():
         assert found[name]["organ"] == organ
         assert kind in found[name]["histological_type"]
+    assert (found["brain-2"]["grade"], found["liver-1"]["margins"]) == ("2", "negative")
     assert methods(out.with_suffix(".curation")) == [method] * 9
     assert "IIIIII" not in out.read_text(encoding="utf-8")
 

@@ -39,10 +39,31 @@ def test_other_spellings_of_the_same_facts_pass():
         ("is no skin", "is evidence of skin", "ulceration"),
         ("with necrosis", "without necrosis", "necrosis"),
         ("N0", "N1", "pN1"),
+        ("nodes are negative", "nodes are positive", "nodes"),
+        ("with necrosis", "with necrosis and perineural invasion", "perineural invasion"),
+        ("ER positive", "ER positive, p53 positive", "p53"),
     ],
 )
 def test_one_changed_fact_is_named(old, new, named):
     assert named in " ".join(check_summary(SOURCE, SUMMARY.replace(old, new)))
+
+
+@pytest.mark.parametrize(
+    ("source", "summary", "is_kept"),
+    [
+        ("Prostate: adenocarcinoma, Gleason 3+4.", "Prostate adenocarcinoma, Gleason 7.", True),
+        ("Colon: poorly differentiated carcinoma.", "Colon carcinoma, grade 3.", True),
+        ("Lower lip: single ulcer.", "The report highlights an ulcer of the lower lip.", True),
+        ("Benign hilar node. Hilar fat.", "The hilar node and fat are benign.", True),
+        ("Carcinoma, with no. Coagulative necrosis.", "Carcinoma, no necrosis.", True),
+        ("Brain: glioblastoma.", "Brain glioblastoma, grade 4.", True),
+        ("Brain: glioblastoma.", "Brain glioblastoma, grade 1.", False),
+        ("Node: lymphoma. Skin: benign.", "The node has benign lymphoma.", False),
+        ("Sarcoma, positive for. Desmin and SMA.", "Sarcoma, negative for desmin and SMA.", False),
+    ],
+)
+def test_rewording_is_told_from_change(source, summary, is_kept):
+    assert (check_summary(source, summary) == []) == is_kept
 
 
 @pytest.mark.parametrize(
@@ -68,13 +89,13 @@ def test_any_text_gets_reasons_or_passes(source, summary):
     assert all(reason.endswith(".") for reason in check_summary(source, summary))
 
 
-def test_rates_on_held_out_summaries_corrupted_by_program(real_data):
-    counts = rejection_counts(read_part(real_data / "summaries/ocr-and-summary.csv", "held-out"))
+def test_rates_on_summaries_corrupted_by_program(real_data):
+    """On the development half, so that no change is steered by the held-out one."""
+    counts = rejection_counts(read_part(real_data / "summaries/ocr-and-summary.csv", "development"))
     rates = {name: rejected / total for name, (rejected, total) in counts.items()}
-    # Floors under the figures in docs/curation.md.
     assert rates["swapped"] >= 0.9
-    assert rates["flipped"] >= 0.75
-    assert rates["untouched"] <= 0.13
+    assert rates["flipped"] >= 0.8
+    assert rates["untouched"] <= 0.1
 
 
 def test_labels_change_what_is_rejected(write_table, out):
