@@ -104,7 +104,7 @@ def test_notebooks_run(file, notebook_folder, monkeypatch):
 
 def test_pathgenics_experiments_rebuild_on_generated_bags(cli, tmp_path, monkeypatch):
     folder = shutil.copytree(ROOT / "experiments" / "pathgenic", tmp_path / "pathgenic")
-    cases = finding_bags(folder / "data", cases=(6, 1, 2)).cases
+    cases = finding_bags(folder / "data", cases=(10, 1, 2)).cases
     (folder / "data" / "features").rename(folder / "data" / "dinov2_vitl")
     records = {
         s: [{"id": c.id, "report": c.report} for c in cases if c.split == s]

@@ -37,7 +37,9 @@ def train(
     epochs: Annotated[int | None, option("N", "Default: the paper's.")] = None,
     learning_rate: Annotated[float | None, option("X", "Default: the paper's.")] = None,
     batch_size: Annotated[int | None, option("N", "Cases in a forward pass.")] = None,
-    accumulate: Annotated[int | None, option("N", "Forward passes in a step.")] = None,
+    accumulate: Annotated[
+        int | None, option("N", "Forward passes in a step, over all processes.")
+    ] = None,
     patience: Annotated[int | None, option("N", "Stop after N epochs with no gain.")] = None,
     max_patches: Annotated[int | None, option("N", "Sample larger bags. Default: 10,000.")] = None,
     gradient_checkpointing: Annotated[

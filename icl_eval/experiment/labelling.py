@@ -12,6 +12,7 @@ from icl_eval.data.labels import read_labels
 from icl_eval.data.prediction import Prediction
 from icl_eval.experiment.settings import Settings
 from icl_eval.methods.vote import majority
+from icl_eval.metrics.label_reading import require_extractable
 from icl_eval.metrics.labels import LabelScores, label_in_report, score_labels
 from icl_eval.models.checkpoint import Checkpoint
 from icl_eval.retrieval.selection import Retriever
@@ -46,6 +47,13 @@ class Labelling:
         if not any(query.id in labels for query in queries):
             raise InputError(f"No query has a value in the column '{column}'.")
         return cls(column=column, labels=labels)
+
+    def notes(self) -> list[str]:
+        try:
+            require_extractable(self.column, set(self.labels.values()))
+        except InputError as problem:  # Classifiers and the vote can still be scored.
+            return [str(problem)]
+        return []
 
     def answers(
         self, retriever: Retriever, reports: Sequence[Prediction], classes: Sequence[Prediction]

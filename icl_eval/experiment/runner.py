@@ -130,6 +130,7 @@ def _finish(
     failed = _write_rows(plan, folder, reports, failures)
     scores = score_arms(reports, plan.scorer)
     notes = [*plan.cohort.notes, *tally.failure_notes(plan, failed), *notes, *scores.notes]
+    notes += plan.labelling.notes() if plan.labelling else []
     scores = replace(scores, notes=tuple(notes))
     labels = None
     if plan.labelling is not None:

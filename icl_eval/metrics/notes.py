@@ -68,7 +68,8 @@ def _on_outputs(common: CommonCases, audits: Sequence[Audit], scorer: Scorer) ->
         place = f"the cut at {scorer.words} tokens" if scorer.words else "their end"
         yield (
             f"Outputs hit the token cap before {place}: {capped}. "
-            "The model-free arms have no cap; raise --max-new-tokens, with another --out."
+            "The model-free arms have no cap; raise --max-new-tokens, with another --out, "
+            "or a trained generator's own max_tokens."
         )
 
 

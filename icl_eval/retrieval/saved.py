@@ -87,10 +87,7 @@ def open_index(folder: Path) -> SavedIndex:
     units = arrays.pop("units")
     return SavedIndex(
         folder=folder,
-        pool=tuple(
-            Case(**{name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()})
-            for fields in manifest["pool"]
-        ),
+        pool=tuple(map(_case, manifest["pool"])),
         index=SlideIndex(scaler=Scaler(**arrays), units=units, faiss_index=faiss_index),
         recipe=recipe,
         origin=manifest["origin"],
@@ -103,3 +100,7 @@ def open_index(folder: Path) -> SavedIndex:
         notes=tuple(manifest["notes"]),
         feature_table=manifest["feature_table"],
     )
+
+
+def _case(fields: dict[str, Any]) -> Case:
+    return Case(**fields | {name: tuple(fields[name]) for name in ("slide_names", "features")})

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from icl_eval.slides.feature_file import FORMAT_VERSION, Header, read_header, write_features
+from icl_eval.data.features.formats import FORMAT_VERSION
+from icl_eval.slides.feature_file import Header, read_header, write_features
 from icl_eval.slides.reader import Pair, Slide, check_mpp, checked_stamp, open_slide
 from icl_eval.slides.recipe import TileRecipe
 from icl_eval.slides.threads import map_ahead

@@ -10,7 +10,15 @@ from typing import Any
 from icl_eval.data.dataset import Dataset
 from icl_eval.data.splits import apply_splits
 from icl_eval.data.tables import read_json
-from icl_eval.models.checkpoint import MANIFEST, WEIGHTS, Manifest, hashed, hashed_patients
+from icl_eval.models.checkpoint import (
+    MANIFEST,
+    WEIGHTS,
+    Manifest,
+    hashed,
+    hashed_hospitals,
+    hashed_patients,
+    is_checkpoint,
+)
 from icl_eval.support.documents import validated
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import StrPath, digest, write_text
@@ -49,7 +57,12 @@ def train(kind: str, data: Dataset, *, out: StrPath, **settings: Any) -> Trained
     module = importlib.import_module(f"icl_eval.training.{KINDS[kind]}")
     checked = validated(module.Settings, settings, f"train {kind}")
     device = choose_device(checked.device)
-    resolved = {"device": device, "dtype": checked.dtype or choose_precision(device)}
+    begun = read_json(Path(out, MANIFEST))["settings"] if is_checkpoint(Path(out)) else {}
+    resolved = {
+        "device": device,
+        "dtype": checked.dtype or choose_precision(device),
+        "accumulate": checked.accumulate or begun.get("accumulate") or processes().count,
+    }
     checked = checked.model_copy(update=resolved)
     if not data.has_splits:
         log.warning("The reports have no splits, so %s are drawn by patient.", DEFAULT_SPLITS)
@@ -75,9 +88,10 @@ def train(kind: str, data: Dataset, *, out: StrPath, **settings: Any) -> Trained
             feature_origin=dict(training.bags.store.origin),
             network=dict(task.description),
             settings=checked.model_dump(mode="json")
-            | {"processes": processes().count, "data": digest([digest(each) for each in content])},
+            | {"data": digest([digest(each) for each in content])},
             splits={hashed(case.id): case.split for case in data.cases if case.split},
             trained_patients=hashed_patients(training.train),
+            trained_hospitals=hashed_hospitals(training.train),
         )
         _require_same_training(folder, manifest)
         processes().gather([])  # Every process has read the folder before any writes to it.

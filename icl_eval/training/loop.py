@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 class Trainer:
     def __init__(self, task: Task, settings: TrainSettings, folder: Path) -> None:
-        assert settings.dtype and settings.device, "`train` fills these in."
+        assert settings.dtype and settings.device and settings.accumulate, "`train` fills these in."
         self._task, self._settings, self._folder = task, settings, folder
         # accelerate keeps one precision for the process, which a second `train` call may change.
         AcceleratorState._reset_state(reset_partial_state=processes().count == 1)
@@ -48,7 +48,7 @@ class Trainer:
         self._network, self._optimizer = self._accelerator.prepare(network, self._plain_optimizer)
         if self._accelerator.scaler and self._progress.scaler:
             self._accelerator.scaler.load_state_dict(self._progress.scaler)
-        self._step_size = settings.batch_size * settings.accumulate * processes().count
+        self._step_size = settings.batch_size * settings.accumulate
         self._steps_an_epoch = math.ceil(len(task.cases) / self._step_size)
         self._saved_at = time.monotonic()
         (folder / state.TRAINING_FOLDER).mkdir(exist_ok=True)
@@ -78,18 +78,18 @@ class Trainer:
         return progress
 
     def _step(self, cases: Sequence[Case]) -> None:
-        settings, step, rank = self._settings, self._progress.step, processes().rank
-        torch.manual_seed(random.Random(f"{settings.seed}/{step}/{rank}").getrandbits(63))
+        settings, step, size = self._settings, self._progress.step, self._settings.batch_size
         for group in self._optimizer.param_groups:
             group["lr"] = self._learning_rate(step)
-        mine = processes().share(cases)
-        size = settings.batch_size
-        # A process with no case left must still join the step; its loss then counts for nothing.
-        batches = [mine[at : at + size] for at in range(0, len(mine), size)] or [cases[:1]]
+        # Batches and their seeds do not depend on the number of processes that share them.
+        mine = processes().share(range(0, len(cases), size))
+        # A process with no batch left must still join the step; its loss then counts for nothing.
+        starts = mine or [0]
         total = 0.0
-        for batch in batches:
-            last = batch is batches[-1]
-            with nullcontext() if last else self._accelerator.no_sync(self._network):
+        for at in starts:
+            torch.manual_seed(random.Random(f"{settings.seed}/{step}/{at}").getrandbits(63))
+            batch = cases[at : at + size]
+            with nullcontext() if at == starts[-1] else self._accelerator.no_sync(self._network):
                 loss = self._network(**send_to_device(self._task.batch(batch), settings.device))
                 loss = loss * (len(batch) / len(cases) if mine else 0.0)
                 self._accelerator.backward(loss * processes().count)  # Processes are averaged.

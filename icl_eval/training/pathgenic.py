@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import torch
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 from torch.nn.functional import cross_entropy
 
 from icl_eval.backbones.engine.jobs import context_length
@@ -47,7 +47,7 @@ class Settings(TrainSettings):
     width: PositiveInt | None = None  # Of the connector; by default, the features'.
     dropout: Share = 0.1
     lora_rank: PositiveInt = 16
-    lora_alpha: PositiveFloat = 32
+    lora_alpha: PositiveInt = 32
 
     prompt: Text = "pathgenic"
     k: NonNegativeInt = 1

@@ -30,8 +30,9 @@ class TrainSettings(BaseModel):
     schedule: Literal["constant", "cosine"] = "constant"
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.0  # A share of all steps.
     clip: PositiveFloat = 1.0  # The largest gradient norm.
-    batch_size: PositiveInt = 1  # Cases in one forward pass, on each process.
-    accumulate: PositiveInt = 1  # Forward passes in one optimiser step.
+    batch_size: PositiveInt = 1  # Cases in one forward pass.
+    # Forward passes in a step, over all processes. By default one each, or as the checkpoint began.
+    accumulate: PositiveInt | None = None
     patience: PositiveInt = 10  # Stop after this many epochs with no better validation score.
     max_patches: PositiveInt = 10_000
     gradient_checkpointing: bool = False
@@ -60,7 +61,7 @@ class Task(Protocol):
         """Arguments for `forward`. The loop moves tensors to the device."""
 
     def validate(self) -> dict[str, float]:
-        """Scores on the validation split; empty if there is none. Runs in eval mode, on one process.
+        """Scores on the validation split; empty if there is none. Runs on one process.
 
         The best epoch has the highest first score; a tie goes to the highest second, and so on.
         """

@@ -123,9 +123,9 @@ def test_finished_work_is_extended_but_never_overwritten(fit, tmp_path):
         fit("m")
 
 
-def test_two_processes_train_as_one_with_twice_the_batch(fit, data, tmp_path):
+def test_two_processes_train_as_one_does_and_one_resumes_their_work(fit, data, tmp_path):
     # The last step of an epoch has one case, so one process has none.
-    settings = TINY | {"dropout": 0, "batch_size": 1, "accumulate": 2}
+    settings = TINY | {"batch_size": 2, "accumulate": 2}
     launch = [
         "torch.distributed.run",
         "--standalone",
@@ -143,5 +143,6 @@ def test_two_processes_train_as_one_with_twice_the_batch(fit, data, tmp_path):
 
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("holds epoch") == 1
-    one = fit("one", dropout=0, batch_size=4)
+    one = fit("one", batch_size=2, accumulate=2)
     assert losses(tmp_path / "two") == pytest.approx(losses(one.folder), rel=1e-5)
+    assert len(fit("two", epochs=4).epochs) == 4  # Resumed by one process.

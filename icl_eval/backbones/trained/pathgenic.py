@@ -79,7 +79,7 @@ class PathGenIC(LocalModel):
         return {name.removeprefix(prefix): v for name, v in tensors if name.startswith(prefix)}
 
 
-def add_lora(model: Any, *, rank: int, alpha: float, dropout: float) -> torch.nn.Module:
+def add_lora(model: Any, *, rank: int, alpha: int, dropout: float) -> torch.nn.Module:
     """Freeze the model and adapt every linear layer of its language model, which is returned."""
     from peft import LoraConfig, inject_adapter_in_model
 

@@ -29,7 +29,7 @@ class Bags:
         )
         if most is None or len(bag) <= most:
             return bag
-        return bag[np.linspace(0, len(bag) - 1, most).round().astype(int)]
+        return bag.take(np.linspace(0, len(bag) - 1, most).round().astype(np.intp), axis=0)
 
     def stamp(self, case_id: str) -> str:
         """Changes when the case's features do."""
