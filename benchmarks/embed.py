@@ -9,10 +9,8 @@ The slides are synthetic: real regions from ICL_EVAL_TEST_DATA, repeated, on bla
 import argparse
 import math
 import os
-import subprocess
 import sys
 import tempfile
-import time
 import zlib
 from functools import cache
 from pathlib import Path
@@ -21,6 +19,7 @@ import h5py
 import numpy as np
 import openslide
 import tifffile
+from common import DATA, measure_process, timed
 from PIL import Image
 
 from icl_eval.slides.embedding import embed
@@ -28,7 +27,6 @@ from icl_eval.slides.recipe import TileRecipe
 from icl_eval.slides.threads import map_ahead
 from icl_eval.support.hub import locate_model
 
-DATA = Path(os.environ.get("ICL_EVAL_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 RECIPE = TileRecipe()
 BATCH, BARE_TILES, TIFF_TILE = 32, 320, 256
 
@@ -76,12 +74,6 @@ def compressed_tiles(sheet, width, tissue):
             inside = across > 0 and down > 0
             place = (x % len(sheet), y % len(sheet), across, down) if inside else (0, 0, 0, 0)
             yield compress(*place)
-
-
-def timed(function):
-    started = time.perf_counter()
-    result = function()
-    return time.perf_counter() - started, result
 
 
 def speed(folder, options):
@@ -158,12 +150,7 @@ def memory(folder, options):
             pyramid=not options.no_pyramid,
         )
         out = folder / f"out-{scale}"
-        command = [sys.executable, "-m", "icl_eval", "embed", path, "--out", out]
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        seconds, (_, status, usage) = timed(lambda child=child: os.wait4(child.pid, 0))
-        if status:
-            sys.exit("embed failed")
-        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+        seconds, peak = measure_process("-m", "icl_eval", "embed", path, "--out", out)
         with h5py.File(out / f"{scale}.h5") as file:
             tiles = len(file["coords"])
         print(f"{side:,} x {side:,} pixels, {tiles:,} tiles: {seconds:.1f} s, peak {peak:,.0f} MB")

@@ -2,6 +2,7 @@ from .backbones.protocol import Backbone as Backbone
 from .backbones.protocol import Failure as Failure
 from .backbones.protocol import Generation as Generation
 from .backbones.protocol import Request as Request
+from .curation.api import curate as curate
 from .data.case import Case as Case
 from .data.dataset import Dataset as Dataset
 from .data.dataset import load_dataset as load_dataset
@@ -20,7 +21,6 @@ from .metrics.api import compute_metrics as compute_metrics
 from .metrics.api import extract as extract
 from .metrics.api import score as score
 from .metrics.api import score_file as score_file
+from .report.api import make_report as make_report
 from .support.errors import InputError as InputError
 from .training.api import train as train
-from .report.api import make_report as make_report
-from .curation.api import curate as curate

@@ -103,4 +103,5 @@ def open_index(folder: Path) -> SavedIndex:
 
 
 def _case(fields: dict[str, Any]) -> Case:
-    return Case(**fields | {name: tuple(fields[name]) for name in ("slide_names", "features")})
+    names, features = (tuple(fields.pop(name)) for name in ("slide_names", "features"))
+    return Case(**fields, slide_names=names, features=features)
