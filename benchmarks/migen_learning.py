@@ -8,7 +8,6 @@ ICL_EVAL_TEST_DATA (default ../shared/data); its bags are one vector, so it is o
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).absolute().parents[1]
 sys.path.insert(0, str(ROOT))
+
+from common import DATA
 
 from icl_eval.data.labels import read_labels  # noqa: E402
 from icl_eval.metrics.labels import label_in_report, score_labels  # noqa: E402
@@ -25,7 +26,6 @@ from icl_eval.report.labels import print_label_scores  # noqa: E402
 from icl_eval.training.api import train  # noqa: E402
 from tests.bags import answers, arrangement_bags, finding_bags  # noqa: E402
 
-DATA = Path(os.environ.get("ICL_EVAL_TEST_DATA", ROOT.parent / "shared" / "data"))
 CASES = (400, 50, 200)
 SHARED = {"width": 64, "batch_size": 8, "learning_rate": 1e-3, "dtype": "float32", "epochs": 12}
 GENERATOR = SHARED | {"feed_forward": 64}

@@ -10,7 +10,6 @@ writes it, and by `icl-eval report` in a new process. Needs playwright, and chro
 
 import argparse
 import json
-import os
 import random
 import shutil
 import subprocess
@@ -19,6 +18,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from common import DATA
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
@@ -29,7 +29,6 @@ from icl_eval.metrics.scorer import Scorer
 from icl_eval.metrics.scores import score_arms
 from icl_eval.report.page.write import write_report
 
-DATA = Path(os.environ.get("ICL_EVAL_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 MODEL_FREE = ("copy-nearest", "consensus", "constant", "random", "random-same-hospital")
 GRID = [(0, None), (1, "nearest"), (3, "nearest"), (1, "random"), (3, "random")]
 # Timed in the page, up to the end of layout.

@@ -19,7 +19,6 @@ import time
 import warnings
 from pathlib import Path
 
-DATA = Path(os.environ.get("ICL_EVAL_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 CUT = 100
 TOLERANCE = 1e-9
 
