@@ -13,10 +13,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from common import DATA
+
 ROOT = Path(__file__).absolute().parents[1]
 sys.path.insert(0, str(ROOT))
 
-from common import DATA
 
 from icl_eval.data.labels import read_labels  # noqa: E402
 from icl_eval.metrics.labels import label_in_report, score_labels  # noqa: E402

@@ -19,6 +19,8 @@ import time
 import warnings
 from pathlib import Path
 
+from common import DATA
+
 CUT = 100
 TOLERANCE = 1e-9
 
