@@ -107,7 +107,9 @@ class Plan:
     def _asker(self, model: str, answers: AnswerLog, rehearse: bool) -> Asker:
         record = self.roster.records[model]
         return Asker(
-            model=None if rehearse else self.roster.models[model],
+            model=None
+            if rehearse
+            else self.roster.models.get(model),  # An earlier writer may be absent.
             fingerprint=record.fingerprint,
             reusable=record.reusable,
             answers=answers,

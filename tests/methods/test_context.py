@@ -65,6 +65,8 @@ def test_an_edited_note_is_used_and_only_its_prompts_are_asked_again(tmp_path):
     assert 0 < len(model.requests) <= 2
     assert all("Always state the grade." in all_text(r.messages) for r in model.requests)
     assert not any("%%" in all_text(r.messages) for r in model.requests)
+    later = icl_eval.evaluate(data, model=Echo(), k=2, out=tmp_path / "run")  # With no writer.
+    assert list(later.table().arm[-3:]) == ["echo/k1", "echo/k2", "echo/k1/guideline"]
 
 
 class Copier(Echo):
