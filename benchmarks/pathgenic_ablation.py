@@ -68,9 +68,7 @@ def main():
     print_scores(result.scores)
     table = result.table().set_index("arm")
     best = table[table.model.notna()].bleu4.idxmax()
-    print(
-        f"{best} has {table.bleu4[best] / table.bleu4['copy-nearest']:.2f}x copy-nearest's BLEU-4"
-    )
+    print(f"BLEU-4: {best} {table.bleu4[best]:.4f}, copy-nearest {table.bleu4['copy-nearest']:.4f}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Times a whole sweep against stock `generate` on the same messages, with cold caches.
 
-    python benchmarks/sweep.py [--batch-sizes 1,8,30] [--limit N] [--model M]
+    python benchmarks/sweep.py [--batch-sizes 1,8,24] [--limit N] [--model M]
 
 Ours is the whole `evaluate` call: embedding, views, retrieval, loading, generation and scoring.
 Stock only loads the model and generates, from our exported prompts sorted by length.
@@ -44,7 +44,7 @@ def stock(name, dtype, prompts, batch_size, max_new_tokens):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolVLM-256M-Instruct")
-    parser.add_argument("--batch-sizes", default="1,8,30")
+    parser.add_argument("--batch-sizes", default="1,8,24")
     parser.add_argument("--limit", type=int)
     options = parser.parse_args()
     transformers.logging.disable_progress_bar()

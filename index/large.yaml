@@ -4,5 +4,5 @@ tiles:
   tile_size: 224
   mpp: 0.5
 pooling: mean
-faiss: IVF1024,Flat
-search: nprobe=16
+faiss: IVF2048,Flat
+search: nprobe=24

@@ -18,11 +18,16 @@ class ModelSource:
     revision: str  # The hub's commit, or a digest of a local folder's files.
     config_file: Path
     is_local: bool
+    is_offline: bool = False
 
     @property
     def pin(self) -> dict[str, Any]:
         """Arguments for `from_pretrained` that load exactly this revision."""
-        return {} if self.is_local else {"revision": self.revision}
+        return (
+            {}
+            if self.is_local
+            else {"revision": self.revision, "local_files_only": self.is_offline}
+        )
 
     @property
     def is_adapter(self) -> bool:
@@ -87,9 +92,24 @@ def _on_hub(name: str, revision: str | None) -> ModelSource:
         else:
             # The hub's cache keeps each file under snapshots/<commit>/.
             return ModelSource(
-                name=name, revision=path.parent.name, config_file=path, is_local=False
+                name=name,
+                revision=path.parent.name,
+                config_file=path,
+                is_local=False,
+                is_offline=not _hub_answers(name, file),
             )
     raise InputError(
         f"Model '{name}' is not a folder and could not be fetched from the hub "
         f"({first_line(problems[0])}). Check the name, the network and `hf auth login`."
     )
+
+
+def _hub_answers(name: str, file: str) -> bool:
+    """With no network, transformers would retry each optional file for half a minute."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    try:
+        get_hf_file_metadata(hf_hub_url(name, file))
+    except Exception:  # Its HTTP library, and so its errors, differ between versions.
+        return False
+    return True

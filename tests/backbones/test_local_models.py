@@ -2,6 +2,8 @@
 
 import json
 import random
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -354,3 +356,16 @@ def test_two_real_models_give_one_table_and_a_paired_comparison(cli, tmp_path):
     assert (f"{larger}/k1", f"{SMOLVLM}/k1") in [
         (c["arm"], c["baseline"]) for c in scores["comparisons"]
     ]
+
+
+def test_a_cached_model_loads_at_once_when_the_hub_cannot_be_reached():
+    Weights.locate(SMOLVLM, trust_remote_code=False).load_processor()
+    code = (
+        "import socket, time\n"
+        "def refuse(*_): raise OSError('no network')\n"
+        "socket.getaddrinfo = refuse\n"
+        "from icl_eval.backbones.local.weights import Weights\n"
+        "time.sleep = lambda _: exit('it waited to retry')\n"
+        f"Weights.locate({SMOLVLM!r}, trust_remote_code=False).load_processor()\n"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -128,7 +128,9 @@ def test_a_bad_file_fails_its_own_case_and_runs_no_code(tmp_path):
     save(tmp_path / "f" / "object.npy", np.array([Trap(str(tmp_path / "ran"))]))
     for name in ("cut.h5", "junk.pt"):
         (tmp_path / "f" / name).write_bytes(b"junk")
-    bad = ["nan", "trap", "object", "cut", "junk"]
+    save(tmp_path / "f" / "huge.npy")
+    os.truncate(tmp_path / "f" / "huge.npy", 9 * 1024**3)  # Sparse, so it takes no room.
+    bad = ["nan", "trap", "object", "cut", "junk", "huge"]
     found = check(dataset(tmp_path, ["good", *bad, "absent"]))
 
     assert list(found.unreadable) == bad

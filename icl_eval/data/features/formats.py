@@ -14,6 +14,7 @@ from icl_eval.data.features.store import Origin
 from icl_eval.support.errors import CaseError, InputError, first_line, some
 
 SUFFIXES = (".h5", ".hdf5", ".pt", ".pth", ".npy", ".zarr")  # Of twins, the earlier one is read.
+MAX_FILE_BYTES = 8 * 1024**3  # A million patches of width 2,048.
 FEATURE_KEYS = ("features", "feats")
 FORMAT_VERSION = 1  # Of the .h5 files that `embed` writes.
 _TRIDENT_FOLDER = re.compile(r"[\d.]+x_\d+px_\d+px_overlap/(?:slide_)?features_([^/]+)/[^/]+$")
@@ -55,6 +56,8 @@ def read_bag(path: Path) -> NDArray[Any]:
     """Patches x width, in the file's precision. Never runs pickled code."""
     if path.with_name(f"{path.name}.lock").exists():
         raise CaseError(f"{path} is unfinished: a .lock file lies beside it. Extract it again.")
+    if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
+        raise CaseError(f"{path} is over the limit of {MAX_FILE_BYTES >> 30} GiB for one slide.")
     try:
         if lazyslide.is_table(path):
             bag = lazyslide.read_table(path)
