@@ -85,9 +85,11 @@ def _load(source: ModelSource) -> tuple[Any, bool, Any]:
     options: dict[str, Any] = {**source.pin, "trust_remote_code": False}
     try:
         with quiet_loading():
-            processor = AutoImageProcessor.from_pretrained(source.name, backend="pil", **options)
+            processor = AutoImageProcessor.from_pretrained(
+                source.location, backend="pil", **options
+            )
             model, loading = AutoModel.from_pretrained(
-                source.name, dtype=torch.float32, output_loading_info=True, **options
+                source.location, dtype=torch.float32, output_loading_info=True, **options
             )
     except (OSError, ValueError, ImportError) as error:
         raise _not_an_encoder(source, first_line(error)) from error

@@ -21,13 +21,14 @@ class ModelSource:
     is_offline: bool = False
 
     @property
+    def location(self) -> str:
+        """For `from_pretrained`. Offline it is the cached folder, so that nothing is fetched."""
+        return str(self.config_file.parent) if self.is_offline else self.name
+
+    @property
     def pin(self) -> dict[str, Any]:
         """Arguments for `from_pretrained` that load exactly this revision."""
-        return (
-            {}
-            if self.is_local
-            else {"revision": self.revision, "local_files_only": self.is_offline}
-        )
+        return {} if self.is_local or self.is_offline else {"revision": self.revision}
 
     @property
     def is_adapter(self) -> bool:

@@ -359,13 +359,15 @@ def test_two_real_models_give_one_table_and_a_paired_comparison(cli, tmp_path):
 
 
 def test_a_cached_model_loads_at_once_when_the_hub_cannot_be_reached():
-    Weights.locate(SMOLVLM, trust_remote_code=False).load_processor()
+    weights = Weights.locate(SMOLVLM, trust_remote_code=False)
+    assert weights.load_processor() and weights.load_model("cpu", "bfloat16")  # Now cached.
     code = (
         "import socket, time\n"
         "def refuse(*_): raise OSError('no network')\n"
         "socket.getaddrinfo = refuse\n"
         "from icl_eval.backbones.local.weights import Weights\n"
         "time.sleep = lambda _: exit('it waited to retry')\n"
-        f"Weights.locate({SMOLVLM!r}, trust_remote_code=False).load_processor()\n"
+        f"weights = Weights.locate({SMOLVLM!r}, trust_remote_code=False)\n"
+        "weights.load_processor(), weights.load_model('cpu', 'bfloat16')\n"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

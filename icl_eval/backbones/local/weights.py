@@ -37,7 +37,7 @@ class Weights:
                     raise InputError(f"{source.config_file} names no base_model_name_or_path.")
                 source = locate_model(base)
             config = transformers.AutoConfig.from_pretrained(
-                source.name, trust_remote_code=trust_remote_code, **source.pin
+                source.location, trust_remote_code=trust_remote_code, **source.pin
             )
         weights = cls(
             base=source, adapter=adapter, config=config, trust_remote_code=trust_remote_code
@@ -79,7 +79,7 @@ class Weights:
         auto: Any = transformers.AutoProcessor if self.sees_images else transformers.AutoTokenizer
         with _explained(source.name):
             processor = auto.from_pretrained(
-                source.name, trust_remote_code=self.trust_remote_code, **source.pin
+                source.location, trust_remote_code=self.trust_remote_code, **source.pin
             )
         if not getattr(processor, "chat_template", None):
             raise InputError(
@@ -92,7 +92,7 @@ class Weights:
         spread = self._too_large(device, dtype) if spread is None else spread
         with _explained(self.base.name):
             model, report = self.auto_class.from_pretrained(
-                self.base.name,
+                self.base.location,
                 dtype=getattr(torch, dtype),
                 device_map="auto" if spread else device,
                 trust_remote_code=self.trust_remote_code,
@@ -122,7 +122,7 @@ def _adapted(model: Any, adapter: ModelSource) -> Any:
 
         # PEFT only warns when an adapter does not fit, and the base model would answer for it.
         warnings.filterwarnings("error", message=".*missing adapter keys")
-        wrapped = PeftModel.from_pretrained(model, adapter.name, **adapter.pin)
+        wrapped = PeftModel.from_pretrained(model, adapter.location, **adapter.pin)
     if wrapped.active_peft_config.is_prompt_learning:
         raise InputError(f"{adapter.name} is a prompt-learning adapter. Use one such as LoRA.")
     return wrapped.get_base_model()  # Not merged: in half precision that rounds the update away.

@@ -47,9 +47,9 @@ def _load(source: ModelSource) -> tuple[Any, Any]:
     try:
         # float32 everywhere: a tag that flips with the hardware would move the score.
         model, loading = transformers.AutoModelForTokenClassification.from_pretrained(
-            source.name, dtype=torch.float32, output_loading_info=True, **pin
+            source.location, dtype=torch.float32, output_loading_info=True, **pin
         )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source.name, **pin)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source.location, **pin)
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(
             f"{source.name} does not load for token classification ({first_line(error)}). {fix}"
