@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -25,7 +24,7 @@ from icl_eval.retrieval.vectors import (
 from icl_eval.support.errors import CaseError, InputError, count, some
 from icl_eval.support.files import replacing
 from icl_eval.support.processes import processes
-from icl_eval.support.progress import progress, track
+from icl_eval.support.progress import map_in_threads, track
 
 VIEW_THREADS = 4
 
@@ -123,15 +122,8 @@ class Cohort:
             return tuple(_copy(view, into) for view in views) if into else views
 
         mine = processes().share([case for case in _distinct(cases) if case.id not in self.views])
-        drawn = []
-        with (
-            progress("Cutting views", len(mine)) as advance,
-            ThreadPoolExecutor(VIEW_THREADS) as pool,
-        ):
-            for case, result in zip(mine, pool.map(draw, mine), strict=True):
-                drawn.append((case.id, result))
-                advance(1)
-        drawn = processes().gather(drawn)
+        results = map_in_threads(draw, mine, "Cutting views", threads=VIEW_THREADS)
+        drawn = processes().gather(list(zip((case.id for case in mine), results, strict=True)))
         views = {id_: result for id_, result in drawn if not isinstance(result, str)}
         failures = {id_: result for id_, result in drawn if isinstance(result, str)}
         return replace(self, views={**self.views, **views}).without(failures)

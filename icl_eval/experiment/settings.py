@@ -71,8 +71,8 @@ class Settings(IndexSettings):
     max_new_tokens: PositiveInt | None = None
     trust_remote_code: bool = False
     base_url: str | None = None
-    concurrency: PositiveInt = 8
-    timeout: PositiveFloat = 600
+    concurrency: PositiveInt = ModelOptions().concurrency
+    timeout: PositiveFloat = ModelOptions().timeout
     text_only: bool = False
 
     # Scoring.

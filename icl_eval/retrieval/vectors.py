@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +18,7 @@ from icl_eval.retrieval.recipe import Pooling
 from icl_eval.support.errors import CaseError, InputError, count
 from icl_eval.support.files import digest, remembered_array
 from icl_eval.support.processes import processes
-from icl_eval.support.progress import progress
+from icl_eval.support.progress import map_in_threads
 
 if TYPE_CHECKING:
     from icl_eval.slides.embedding import SlideEmbedder
@@ -89,15 +88,8 @@ def _pool_all(
         except CaseError as error:
             return str(error)
 
-    results = []
-    with (
-        progress("Reading features", len(cases)) as advance,
-        ThreadPoolExecutor(READERS) as threads,
-    ):
-        for case, result in zip(cases, threads.map(pool, cases), strict=True):
-            results.append((case.id, result))
-            advance(1)
-    return results
+    results = map_in_threads(pool, cases, "Reading features", threads=READERS)
+    return [(case.id, result) for case, result in zip(cases, results, strict=True)]
 
 
 def _gathered(

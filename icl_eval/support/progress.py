@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
@@ -11,6 +12,7 @@ from rich import progress as bars
 from rich.console import Console
 
 T = TypeVar("T")
+R = TypeVar("R")
 LOG_EVERY_SECONDS = 30
 log = logging.getLogger(__name__)
 
@@ -58,3 +60,15 @@ def track(items: Collection[T], description: str) -> Iterator[T]:
         for item in items:
             yield item
             advance(1)
+
+
+def map_in_threads(
+    function: Callable[[T], R], items: Collection[T], description: str, *, threads: int
+) -> list[R]:
+    """Each item's result, in order."""
+    results = []
+    with progress(description, len(items)) as advance, ThreadPoolExecutor(threads) as pool:
+        for result in pool.map(function, items):
+            results.append(result)
+            advance(1)
+    return results
