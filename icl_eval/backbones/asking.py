@@ -5,7 +5,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from icl_eval.backbones.answers import AnswerLog, TooLong, answer_key
 from icl_eval.backbones.protocol import Failure, Generation, Model, Request
@@ -22,9 +22,10 @@ class Question:
     messages: Callable[[int], Messages]  # With only the first so many of its examples.
     examples: int = 0
     fewest: int = 0  # A prompt that is too long loses examples down to this many.
+    divisible: bool = False  # If it is too long even then, the caller will ask about its parts.
     max_new_tokens: int
-    group: str
-    label: str  # Tells identical prompts apart for a model whose answers are never reused.
+    group: str = ""
+    label: str = ""  # Tells identical prompts apart for a model whose answers are never reused.
 
 
 def attempt_fingerprint(model: Model) -> str:
@@ -53,6 +54,12 @@ class Asker:
     bags: Bags | None = None
     unasked: dict[str, Request] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, model: Model, answers: AnswerLog, bags: Bags | None = None) -> Self:
+        """Outside a run, where identical prompts may share an answer."""
+        key = attempt_fingerprint(model)
+        return cls(model=model, fingerprint=key, reusable=True, answers=answers, bags=bags)
+
     def key(self, question: Question) -> str:
         return self._request(question, question.examples).id
 
@@ -64,20 +71,18 @@ class Asker:
             waiting: dict[str, list[tuple[int, int]]] = defaultdict(list)
             for place in todo:
                 shown, found = self._look_up(questions[place])
-                if isinstance(found, Generation):
-                    yield place, Reply(shown, found)
-                else:
+                if isinstance(found, Request):
                     requests.setdefault(found.id, found)
                     waiting[found.id].append((place, shown))
+                else:
+                    yield place, Reply(shown, found)
             todo = []
             for result in self._generate(requests):
                 sharing = waiting[result.id]
-                shorten = (
-                    isinstance(result, Failure)
-                    and result.too_long
-                    and all(shown > questions[place].fewest for place, shown in sharing)
-                )
-                if self.model is not None and (shorten or isinstance(result, Generation)):
+                too_long = isinstance(result, Failure) and result.too_long
+                shorten = too_long and all(shown > questions[at].fewest for at, shown in sharing)
+                divide = too_long and all(questions[at].divisible for at, _ in sharing)
+                if self.model is not None and (shorten or divide or isinstance(result, Generation)):
                     self.answers.add(requests[result.id], result)
                 if shorten:
                     todo += [place for place, _ in sharing]
@@ -116,13 +121,14 @@ class Asker:
         for key in unanswered:
             yield Failure(id=key, reason="The model returned nothing for this request.")
 
-    def _look_up(self, question: Question) -> tuple[int, Generation | Request]:
+    def _look_up(self, question: Question) -> tuple[int, Generation | Failure | Request]:
         for shown in range(question.examples, question.fewest - 1, -1):
             request = self._request(question, shown)
             answer = self.answers.get(request.id)
             if not isinstance(answer, TooLong):
                 return shown, answer or request
-        return question.fewest, request
+        known = Failure(id=request.id, reason="The prompt is too long.", too_long=True)
+        return question.fewest, known if question.divisible else request
 
     def _request(self, question: Question, shown: int) -> Request:
         messages = question.messages(shown)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from icl_eval.backbones.answers import AnswerLog
+from icl_eval.backbones.asking import Asker
 from icl_eval.backbones.loading import ModelSpec, open_models
 from icl_eval.backbones.protocol import Model, ModelOptions
 from icl_eval.curation.classifier import fit_classifier
@@ -15,7 +17,7 @@ from icl_eval.curation.pairing import Pairing, apply_mapping, pair_with_slides
 from icl_eval.curation.quality import Classifier, check_summary, unusable
 from icl_eval.curation.reading import PAGE_BREAK, Pages, read_sources
 from icl_eval.curation.sources import Source, find_sources
-from icl_eval.curation.summaries import Summariser, SummaryPrompt
+from icl_eval.curation.summaries import Summariser, Summary, load_summary_prompt
 from icl_eval.curation.tables import (
     Rejection,
     assign_splits,
@@ -91,7 +93,7 @@ def curate(
     pairing = pair_with_slides(sources, Path(slides) if slides else None, all_slides=all_slides)
     if splits and pairing.pairs:
         assign_splits(pairing.pairs, {}, splits, seed)  # Refuses bad shares before hours of OCR.
-    template = SummaryPrompt(prompt or "pathtext")
+    template = load_summary_prompt(prompt or "pathtext")
     classifier = fit_classifier(Path(labels)) if labels else None
     options = ModelOptions(
         dtype=dtype,
@@ -110,11 +112,11 @@ def curate(
         texts, rejected = _clean(paired, pages, workspace)
         reports = texts
         if writer:
-            summariser = Summariser(
-                model=writer, prompt=template, max_new_tokens=max_new_tokens, workspace=workspace
-            )
+            asker = Asker.of(writer, AnswerLog(folder / "answers"))
+            summariser = Summariser(asker=asker, prompt=template, max_new_tokens=max_new_tokens)
             with closing(writer):
-                reports, flawed = _summarise(paired, texts, summariser, classifier)
+                summaries = summariser.summarise(texts)
+            reports, flawed = _check(paired, texts, summaries, classifier, workspace)
             rejected += flawed
         else:
             workspace.show("summary", {})
@@ -164,16 +166,16 @@ def _clean(
     return texts, rejected
 
 
-def _summarise(
+def _check(
     sources: Sequence[Source],
     texts: Mapping[str, str],
-    summariser: Summariser,
+    summaries: Mapping[str, Summary | CaseError],
     classifier: Classifier | None,
+    workspace: Workspace,
 ) -> tuple[Texts, list[Rejection]]:
-    answers = summariser.summarise(texts)
     written, kept, rejected = {}, {}, []
     for source in track([source for source in sources if source.id in texts], "Checking"):
-        id_, where, parts = source.id, source.where, answers[source.id]
+        id_, where, parts = source.id, source.where, summaries[source.id]
         if isinstance(parts, CaseError):
             rejected.append(Rejection(id=id_, source=where, stage="summary", reason=str(parts)))
             continue
@@ -187,7 +189,7 @@ def _summarise(
             )
         else:
             kept[id_] = summary
-    summariser.workspace.show("summary", written)
+    workspace.show("summary", written)
     return kept, rejected
 
 

@@ -66,7 +66,7 @@ def _pages(source: Source, workspace: Workspace, recipe: str, always_ocr: bool) 
     assert source.pdf is not None
     try:
         key = digest(recipe, content_digest(source.pdf))
-        if saved := workspace.load("pages", key):
+        if saved := workspace.load_page(key):
             yield from (_Page(source=source, content=page["text"]) for page in saved["pages"])
             return
         for content in pdf_pages(source.pdf, always_ocr=always_ocr):
@@ -95,5 +95,5 @@ def _finish(pages: list[_Page], workspace: Workspace) -> list[str] | CaseError:
             return page.content  # Half a report would pass for a whole one.
     if key := pages[0].save_as:
         records = [{"method": page.method, "text": page.content} for page in pages]
-        workspace.save("pages", key, {"pdf": pages[0].source.where, "pages": records})
+        workspace.save_page(key, {"pdf": pages[0].source.where, "pages": records})
     return [str(page.content) for page in pages]

@@ -3,16 +3,14 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
-import jinja2
-from jinja2.sandbox import SandboxedEnvironment
-
-from icl_eval.backbones.protocol import Failure, Generation, Model, Request
-from icl_eval.curation.workspace import Workspace
-from icl_eval.data.tables import read_text
-from icl_eval.prompting.messages import Messages
+from icl_eval.backbones.asking import Asker, Question
+from icl_eval.backbones.protocol import Failure, Generation
+from icl_eval.prompting.messages import Messages, text_of
+from icl_eval.prompting.template import Template
 from icl_eval.support.errors import CaseError, InputError
-from icl_eval.support.files import StrPath, digest, find_shipped
+from icl_eval.support.files import StrPath, digest
 from icl_eval.support.progress import progress
 
 _SHORTEST_PART = 80  # Characters. If this is too long, the prompt or the answer fills the context.
@@ -21,30 +19,19 @@ _BREAKS = (r"(?<=[.;])\s+", r"\n", r"\s")  # Where to split a report, the best p
 Summary = tuple[Generation, ...]  # An answer for each part, in order.
 
 
-class SummaryPrompt:
-    def __init__(self, name: StrPath) -> None:
-        path = find_shipped("prompts/curation", name, ".jinja")
-        probe = digest(path)
-        try:
-            environment = SandboxedEnvironment(undefined=jinja2.StrictUndefined)
-            self._template = environment.from_string(read_text(path))
-            shows_report = probe in self._template.render(report=probe)
-        except (jinja2.TemplateError, TypeError, ArithmeticError) as error:
-            raise InputError(f"{path}: {error}. A summary prompt can use `report`.") from error
-        if not shows_report:
-            raise InputError(f"{path} never shows the report. Add {{{{ report }}}}.")
-
-    def render(self, report: str) -> Messages:
-        text = self._template.render(report=report).strip()
-        return [{"role": "user", "content": [{"type": "text", "text": text}]}]
+def load_summary_prompt(name: StrPath) -> Template:
+    template = Template.load(name, "prompts/curation")
+    probe = digest(template.source)
+    if not any(probe in text_of(message) for message in template.fill(report=probe)):
+        raise InputError(f"{template.where} never shows the report. Add {{{{ report }}}}.")
+    return template
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Summariser:
-    model: Model
-    prompt: SummaryPrompt
+    asker: Asker
+    prompt: Template
     max_new_tokens: int
-    workspace: Workspace
 
     def summarise(self, texts: Mapping[str, str]) -> dict[str, Summary | CaseError]:
         answers: dict[str, Generation | Failure] = {}
@@ -61,44 +48,21 @@ class Summariser:
         return {id_: _whole(parts(text)) for id_, text in texts.items()}
 
     def _ask(self, texts: list[str]) -> Iterator[tuple[str, Generation | Failure]]:
-        unanswered: dict[str, tuple[str, Request]] = {}
-        for text in texts:
-            messages = self.prompt.render(text)
-            key = digest(self.model.fingerprint, messages, self.max_new_tokens)
-            if saved := self._saved(key):
-                yield text, saved
-            else:
-                request = Request(id=key, messages=messages, max_new_tokens=self.max_new_tokens)
-                unanswered[key] = text, request
-        requests = [request for _, request in unanswered.values()]
-        with progress("Summarising", len(requests)) as advance:
-            for answer in self.model.generate(requests) if requests else ():
-                if answer.id in unanswered:
-                    text, request = unanswered.pop(answer.id)
-                    self._save(request, answer)
-                    advance(1)
-                    yield text, answer
-        for key, (text, _) in unanswered.items():
-            yield text, Failure(id=key, reason="The model returned nothing for this report.")
+        def messages(text: str, shown: int) -> Messages:
+            return self.prompt.fill(report=text)
 
-    def _saved(self, key: str) -> Generation | Failure | None:
-        record = self.workspace.load("answers", key) if self.model.fingerprint else None
-        if record is None:
-            return None
-        if record["finish"] == "too-long":
-            return Failure(id=key, reason="", too_long=True)
-        return Generation(id=key, text=record["text"], finish=record["finish"])
-
-    def _save(self, request: Request, answer: Generation | Failure) -> None:
-        """'Too long' is kept like an answer, so a finished job never loads the model again."""
-        if isinstance(answer, Generation):
-            outcome = {"finish": answer.finish, "text": answer.text}
-        elif answer.too_long:
-            outcome = {"finish": "too-long"}
-        else:
-            return
-        asked = {"model": self.model.name, "messages": request.messages}
-        self.workspace.save("answers", request.id, asked | outcome)
+        questions = [
+            Question(
+                messages=partial(messages, text),
+                divisible=len(text) >= _SHORTEST_PART,
+                max_new_tokens=self.max_new_tokens,
+            )
+            for text in texts
+        ]
+        with progress("Summarising", len(questions)) as advance:
+            for place, reply in self.asker.ask(questions):
+                advance(1)
+                yield texts[place], reply.result
 
 
 def _halves(text: str, answer: Generation | Failure) -> tuple[str, ...]:

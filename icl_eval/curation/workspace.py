@@ -12,7 +12,6 @@ from icl_eval.support.files import digest, write_text
 FORMAT_VERSION = 1
 _LONGEST_NAME = 150
 
-Kind = Literal["pages", "answers"]
 Stage = Literal["raw", "clean", "summary"]
 
 
@@ -20,18 +19,18 @@ Stage = Literal["raw", "clean", "summary"]
 class Workspace:
     folder: Path
 
-    def load(self, kind: Kind, key: str) -> dict[str, Any] | None:
-        """Saved work. What is missing, damaged or in another format is simply done again."""
+    def load_page(self, key: str) -> dict[str, Any] | None:
+        """What is missing, damaged or in another format is simply read again."""
         try:
-            record = json.loads((self.folder / kind / f"{key}.json").read_bytes())
+            record = json.loads((self.folder / "pages" / f"{key}.json").read_bytes())
         except (FileNotFoundError, ValueError):
             return None
         is_ours = isinstance(record, dict) and record.get("format_version") == FORMAT_VERSION
         return record if is_ours else None
 
-    def save(self, kind: Kind, key: str, record: Mapping[str, Any]) -> None:
+    def save_page(self, key: str, record: Mapping[str, Any]) -> None:
         content = json.dumps({"format_version": FORMAT_VERSION, **record}, indent=1)
-        write_text(self.folder / kind / f"{key}.json", content)
+        write_text(self.folder / "pages" / f"{key}.json", content)
 
     def show(self, stage: Stage, texts: Mapping[str, str]) -> None:
         """Make the stage's folder hold these texts, by id, and none from an earlier run."""

@@ -1,6 +1,5 @@
 """Turns a reports file into checked cases."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,11 +18,9 @@ from icl_eval.data.splits import SplitSpec, apply_splits, parse_split
 from icl_eval.data.tables import Row
 from icl_eval.support.errors import InputError, count
 from icl_eval.support.files import StrPath
+from icl_eval.support.spreadsheet import without_guard
 
 MAX_REPORT_CHARACTERS = 200_000
-_FORMULA_GUARD = re.compile(
-    r"^'(?=[=+\-@])"
-)  # Keeps a cell text in a spreadsheet; `curate` adds it.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,7 +45,7 @@ def read_reports(path: StrPath, *, splits: SplitSpec | None = None, seed: int = 
     cases = [
         Case(
             id=row["id"],
-            report=_FORMULA_GUARD.sub("", row["report"]),
+            report=without_guard(row["report"]),
             patient=patient,
             hospital=hospital or None,
             category=category or None,

@@ -14,6 +14,7 @@ from icl_eval.data.prediction import Prediction
 from icl_eval.experiment.rows import FailedCase
 from icl_eval.metrics.labels import LabelScores
 from icl_eval.metrics.scores import Scores
+from icl_eval.report.page.write import PAGE
 from icl_eval.support.documents import read_yaml, require_version
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import StrPath, write_text
@@ -36,7 +37,7 @@ class RunFolder:
         self.case_scores = self.path / "case-scores.csv"
         self.cases = self.path / "cases.jsonl"
         self.labels = self.path / "labels.jsonl"
-        self.page = self.path / "report.html"
+        self.page = self.path / PAGE
         self.answers = self.path / "answers"
         self.views = self.path.absolute() / "views"
 

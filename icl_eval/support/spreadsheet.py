@@ -28,3 +28,8 @@ def as_text(cell: Any) -> Any:
     if isinstance(cell, str) and cell.lstrip().startswith(FORMULA_STARTS):
         return f"'{cell}"
     return cell
+
+
+def without_guard(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if as_text(cell[1:]) == cell else cell

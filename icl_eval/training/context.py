@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from icl_eval.backbones.answers import AnswerLog
-from icl_eval.backbones.asking import Asker, attempt_fingerprint
+from icl_eval.backbones.asking import Asker
 from icl_eval.backbones.loading import open_models
-from icl_eval.backbones.protocol import Failure, Model, ModelOptions
+from icl_eval.backbones.protocol import Failure, ModelOptions
 from icl_eval.data.case import Case
 from icl_eval.methods.context import (
     CONTEXT_PARTS,
@@ -101,15 +101,10 @@ def _notes(
     folder = cache_folder("training-notes") / digest(names, [case.id for case in data.train])
     log.info("The training prompts' notes are kept in %s.", folder / "context")
     answers = AnswerLog(folder / "answers")
-
-    def asker(model: Model) -> Asker:
-        key = attempt_fingerprint(model)
-        return Asker(model=model, fingerprint=key, reusable=True, answers=answers, bags=data.bags)
-
     own = drafter.prompt_source
     context = ContextWriter(
-        writer=asker(writer),
-        drafter=asker(drafter),
+        writer=Asker.of(writer, answers, data.bags),
+        drafter=Asker.of(drafter, answers, data.bags),
         composer=Composer(
             template=Template(own, name="", where=drafter.name)
             if own
