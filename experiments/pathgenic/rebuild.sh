@@ -7,7 +7,9 @@ cd "$(dirname "$0")"
 python add_categories.py data/annotation.json data/categories.csv data/reports.csv
 
 train() {
-    icl-eval train pathgenic data/reports.csv --features data/dinov2_vitl "$@"
+    # The paper has no alignment stage.
+    icl-eval train pathgenic data/reports.csv --features data/dinov2_vitl \
+        --set alignment_epochs=0 "$@"
 }
 train --k 0 --context none --out checkpoints/base "$@"
 train --set draft_model=checkpoints/base --out checkpoints/pathgenic "$@"

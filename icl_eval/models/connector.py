@@ -24,6 +24,7 @@ class Connector(nn.Module):
         dropout: float,
     ) -> None:
         super().__init__()
+        self.out_width = out_width
         self.standardise = Standardise(feature_width)
         self.widen = nn.Identity() if width == feature_width else nn.Linear(feature_width, width)
         self.queries = nn.Parameter(0.02 * torch.randn(tokens, width))
@@ -33,10 +34,11 @@ class Connector(nn.Module):
             nn.Linear(width, out_width), nn.GELU(), nn.Linear(out_width, out_width)
         )
 
-    def forward(self, patches: torch.Tensor) -> Any:
-        """One slide at a time, so that no padding can change a result."""
-        tokens = len(self.queries)
-        hidden = torch.cat([self.queries, self.widen(self.standardise(patches))])
+    def forward(self, patches: torch.Tensor, chosen: torch.Tensor | None = None) -> Any:
+        """A token for each query, or each chosen one. One slide at a time, so none is padded."""
+        queries = self.queries if chosen is None else self.queries[chosen]
+        tokens = len(queries)
+        hidden = torch.cat([queries, self.widen(self.standardise(patches))])
         for block in self.blocks:
             # Only the queries leave the last block, so the patches need no update there.
             hidden = block(hidden, tokens if block is self.blocks[-1] else len(hidden))

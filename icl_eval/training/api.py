@@ -72,7 +72,7 @@ def train(kind: str, data: Dataset, *, out: StrPath, **settings: Any) -> Trained
 
     import torch
 
-    from icl_eval.training.loop import Trainer
+    from icl_eval.training.loop import run_stages
 
     with claim_folder(Path(out)) as folder:
         torch.manual_seed(checked.seed)
@@ -97,7 +97,7 @@ def train(kind: str, data: Dataset, *, out: StrPath, **settings: Any) -> Trained
         processes().gather([])  # Every process has read the folder before any writes to it.
         if processes().is_main:
             write_text(folder / MANIFEST, manifest.model_dump_json(indent=1))
-        progress = Trainer(task, checked, folder).run()
+        progress = run_stages(task, checked, folder)
     return Trained(folder=folder, best_epoch=progress.best_epoch, epochs=progress.epochs)
 
 

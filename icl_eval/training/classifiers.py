@@ -36,7 +36,9 @@ class Settings(TrainSettings):
     sampling: Sampling = "even"
 
 
-class ClassifierTask:
+class ClassifierTask(Task):
+    network: Classifier
+
     def __init__(self, kind: str, data: TrainingData, settings: Settings) -> None:
         if not settings.label:
             raise InputError(f"{kind} predicts a column of labels. Give --label COLUMN.")

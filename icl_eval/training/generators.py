@@ -30,8 +30,8 @@ class Settings(Design, TrainSettings):
     sampling: Sampling = "even"
 
 
-class GeneratorTask:
-    label = None
+class GeneratorTask(Task):
+    network: Generator
 
     def __init__(self, kind: str, data: TrainingData, settings: Settings) -> None:
         self._data, self._settings = data, settings

@@ -3,7 +3,9 @@
 import logging
 import math
 import random
+import shutil
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -19,15 +21,26 @@ from icl_eval.support.errors import InputError
 from icl_eval.support.processes import processes
 from icl_eval.support.progress import progress as progress_bar
 from icl_eval.training import state
-from icl_eval.training.task import Task, TrainSettings
+from icl_eval.training.task import Stage, Task, TrainSettings
 
 SAVE_EVERY_SECONDS = 300
 MIXED_PRECISION = {"float32": "no", "bfloat16": "bf16", "float16": "fp16"}
 log = logging.getLogger(__name__)
 
 
+def run_stages(task: Task, settings: TrainSettings, folder: Path) -> state.Progress:
+    first = folder / state.TRAINING_FOLDER / "first-stage"
+    if task.first_stage and not state.has_begun(folder):
+        Trainer(task.first_stage, first).run()
+    progress = Trainer(Stage("Training", task, settings), folder).run()
+    if processes().is_main:
+        shutil.rmtree(first, ignore_errors=True)  # The task's own state now holds what it learned.
+    return progress
+
+
 class Trainer:
-    def __init__(self, task: Task, settings: TrainSettings, folder: Path) -> None:
+    def __init__(self, stage: Stage, folder: Path) -> None:
+        self._title, task, settings = stage
         assert settings.dtype and settings.device and settings.accumulate, "`train` fills these in."
         self._task, self._settings, self._folder = task, settings, folder
         # accelerate keeps one precision for the process, which a second `train` call may change.
@@ -39,10 +52,16 @@ class Trainer:
             kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
         )
         network = task.network.to(settings.device)
-        self._parameters = [each for each in network.parameters() if each.requires_grad]
+        groups = defaultdict(list)
+        for name, each in network.named_parameters():
+            if each.requires_grad:
+                groups[task.rate_shares.get(name.partition(".")[0], 1.0)].append(each)
+        self._parameters = [each for group in groups.values() for each in group]
         kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
         self._plain_optimizer = kind(
-            self._parameters, weight_decay=settings.weight_decay, fused=True
+            [{"params": group, "share": share} for share, group in groups.items()],
+            weight_decay=settings.weight_decay,
+            fused=True,
         )
         self._progress = state.load_state(folder, network, self._plain_optimizer)
         self._network, self._optimizer = self._accelerator.prepare(network, self._plain_optimizer)
@@ -51,12 +70,12 @@ class Trainer:
         self._step_size = settings.batch_size * settings.accumulate
         self._steps_an_epoch = math.ceil(len(task.cases) / self._step_size)
         self._saved_at = time.monotonic()
-        (folder / state.TRAINING_FOLDER).mkdir(exist_ok=True)
+        (folder / state.TRAINING_FOLDER).mkdir(parents=True, exist_ok=True)
 
     def run(self) -> state.Progress:
         progress, settings = self._progress, self._settings
         with progress_bar(
-            "Training", settings.epochs * self._steps_an_epoch - progress.step
+            self._title, settings.epochs * self._steps_an_epoch - progress.step
         ) as advance:
             while (done := len(progress.epochs)) < settings.epochs:
                 if done - progress.best_epoch >= settings.patience:
@@ -80,7 +99,7 @@ class Trainer:
     def _step(self, cases: Sequence[Case]) -> None:
         settings, step, size = self._settings, self._progress.step, self._settings.batch_size
         for group in self._optimizer.param_groups:
-            group["lr"] = self._learning_rate(step)
+            group["lr"] = group["share"] * self._learning_rate(step)
         # Batches and their seeds do not depend on the number of processes that share them.
         mine = processes().share(range(0, len(cases), size))
         # A process with no batch left must still join the step; its loss then counts for nothing.
@@ -129,7 +148,7 @@ class Trainer:
                 state.save_weights(self._folder, self._task.network)
         self._save()
         figures = ", ".join(f"{name} {value:.4f}" for name, value in progress.epochs[-1].items())
-        log.info("Epoch %d: %s", len(progress.epochs), figures)
+        log.info("%s, epoch %d: %s", self._title, len(progress.epochs), figures)
 
     def _save(self) -> None:
         if self._accelerator.scaler:

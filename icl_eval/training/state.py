@@ -45,10 +45,14 @@ def save_state(
     _save(_state_file(folder), tensors, {"progress": json.dumps(asdict(progress))})
 
 
+def has_begun(folder: Path) -> bool:
+    return _state_file(folder).exists()
+
+
 def load_state(
     folder: Path, network: torch.nn.Module, optimizer: torch.optim.Optimizer
 ) -> Progress:
-    if not _state_file(folder).exists():
+    if not has_begun(folder):
         return Progress()
     groups: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
     with safe_open(_state_file(folder), framework="pt") as file:

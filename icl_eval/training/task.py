@@ -1,7 +1,8 @@
 """What the training loop needs from each kind of network, and the settings that all kinds share."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, Protocol
+from typing import Annotated, Any, Literal, NamedTuple
 
 import torch
 from pydantic import (
@@ -41,22 +42,21 @@ class TrainSettings(BaseModel):
     device: str | None = None
 
 
-class Task(Protocol):
-    @property
-    def network(self) -> torch.nn.Module:
-        """Its `forward(**batch)` returns the mean loss. Frozen parameters are not saved."""
+class Stage(NamedTuple):
+    title: str
+    task: "Task"
+    settings: TrainSettings
 
-    @property
-    def description(self) -> Mapping[str, Any]:
-        """The checkpoint's `network` entry."""
 
-    @property
-    def label(self) -> str | None: ...
+class Task(ABC):
+    network: torch.nn.Module  # `forward(**batch)` gives the mean loss. Frozen parts are not saved.
+    description: Mapping[str, Any]  # The checkpoint's `network` entry.
+    cases: Sequence[Case]  # To train on.
+    label: str | None = None
+    first_stage: Stage | None = None  # Trains a part of `network` before this task begins.
+    rate_shares: Mapping[str, float] = {}  # Of the learning rate, for children of `network`.
 
-    @property
-    def cases(self) -> Sequence[Case]:
-        """The cases to train on."""
-
+    @abstractmethod
     def batch(self, cases: Sequence[Case]) -> dict[str, Any]:
         """Arguments for `forward`. The loop moves tensors to the device."""
 
@@ -65,3 +65,4 @@ class Task(Protocol):
 
         The best epoch has the highest first score; a tie goes to the highest second, and so on.
         """
+        return {}

@@ -34,7 +34,7 @@ def trained(tmp_path_factory):
             "The slide: Write its pathology report."
         ] * 9
         base = tiny_models.save_model("llama", folder / "base", texts=texts)
-        settings = {"k": 0, "context": "none", "epochs": 14, "learning_rate": 5e-3, "batch_size": 8}
+        settings = {"k": 0, "context": "none", "epochs": 6, "learning_rate": 5e-3, "batch_size": 8}
         icl_eval.train(
             "pathgenic", data, model=base, out=folder / "checkpoint", width=32, **SMALL, **settings
         )

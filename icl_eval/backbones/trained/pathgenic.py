@@ -66,12 +66,14 @@ class PathGenIC(LocalModel):
     def _adapt(self, model: Any, processor: Any) -> Encoder:
         decoder = add_lora(model, **self._network["lora"])
         saved = self._saved("decoder.")
-        adapters = {name for name, each in decoder.named_parameters() if each.requires_grad}
-        if absent := sorted(adapters - saved.keys()):
+        adapters = {name: each for name, each in decoder.named_parameters() if each.requires_grad}
+        if absent := sorted(adapters.keys() - saved.keys()):
             raise InputError(
                 f"{self._weights_file} does not fit its base model: {some(absent, 2)}."
             )
         decoder.load_state_dict(saved, strict=False)
+        for each in adapters.values():
+            each.data = each.data.to(model.dtype)  # As mixed precision did in training.
         return TokenEncoder(processor, model, self._connector, self._network["max_patches"])
 
     def _saved(self, prefix: str) -> dict[str, torch.Tensor]:
@@ -79,7 +81,7 @@ class PathGenIC(LocalModel):
         return {name.removeprefix(prefix): v for name, v in tensors if name.startswith(prefix)}
 
 
-def add_lora(model: Any, *, rank: int, alpha: int, dropout: float) -> torch.nn.Module:
+def add_lora(model: Any, *, rank: int, alpha: int) -> torch.nn.Module:
     """Freeze the model and adapt every linear layer of its language model, which is returned."""
     from peft import LoraConfig, inject_adapter_in_model
 
@@ -89,7 +91,7 @@ def add_lora(model: Any, *, rank: int, alpha: int, dropout: float) -> torch.nn.M
         for name, layer in decoder.named_modules()
         if isinstance(layer, torch.nn.Linear | Conv1D)
     ]
-    config = LoraConfig(r=rank, lora_alpha=alpha, lora_dropout=dropout, target_modules=targets)
+    config = LoraConfig(r=rank, lora_alpha=alpha, target_modules=targets)
     decoder = inject_adapter_in_model(config, decoder)
     for parameter in decoder.parameters():
         if parameter.requires_grad:

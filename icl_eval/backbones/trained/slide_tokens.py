@@ -75,16 +75,16 @@ class TokenEncoder(Encoder):
             ids += self.tokenizer.encode(piece, add_special_tokens=False)
         return ids
 
-    def answer_ids(self, messages: Messages, report: str) -> list[int]:
-        """The tokens that should follow the prompt, through the one that ends generation."""
+    def answer_ids(self, messages: Messages, report: str, *, ends: bool) -> list[int]:
+        """The tokens that should follow the prompt. A cut report must not teach stopping short."""
         answer: Messages = [{"role": "assistant", "content": [{"type": "text", "text": report}]}]
         prompt = self._text(messages, add_generation_prompt=True)
         whole = self._text(messages + answer, add_generation_prompt=False)
         text = whole.removeprefix(prompt) if whole.startswith(prompt) else report
         ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False)
-        ends = end_tokens(self._model)
-        end = next((place for place, token in enumerate(ids) if token in ends), None)
-        return [*ids, *sorted(ends)[:1]] if end is None else ids[: end + 1]
+        stops = end_tokens(self._model)
+        end = next((place for place, token in enumerate(ids) if token in stops), len(ids))
+        return [*ids, *sorted(stops)][: end + ends]
 
     def embed(
         self, rows: Sequence[Sequence[int]], slides: Sequence[torch.Tensor], *, side: str

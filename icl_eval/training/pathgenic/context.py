@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -28,9 +27,7 @@ from icl_eval.retrieval.selection import Retriever
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import cache_folder, digest
 from icl_eval.training.data import TrainingData
-
-if TYPE_CHECKING:
-    from icl_eval.training.pathgenic import Settings
+from icl_eval.training.pathgenic.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +39,7 @@ class TrainingContext:
     notes: Mapping[str, Mapping[str, str]]  # By case, then by part.
 
 
-def training_context(
-    data: TrainingData, settings: "Settings", template: Template
-) -> TrainingContext:
+def training_context(data: TrainingData, settings: Settings, template: Template) -> TrainingContext:
     parts = settings.context
     if parts is None:
         parts = CONTEXT_PARTS if any(case.category for case in data.train) else ("feedback",)
@@ -81,7 +76,7 @@ def _notes(
     parts: Sequence[ContextPart],
     wanted: Sequence[Neighbourhood],
     data: TrainingData,
-    settings: "Settings",
+    settings: Settings,
 ) -> dict[str, dict[str, str]]:
     notes: dict[str, dict[str, str]] = {query.id: {} for query, _ in wanted}
     if not parts:

@@ -1,11 +1,12 @@
 """Trains PathGenIC's connector and LoRA adapters on the tokens of each report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from statistics import fmean
+from typing import Any
 
 import torch
-from pydantic import Field, NonNegativeInt, PositiveInt
+from accelerate.utils import send_to_device
 from torch.nn.functional import cross_entropy
 
 from icl_eval.backbones.engine.jobs import context_length
@@ -15,51 +16,20 @@ from icl_eval.backbones.protocol import Failure, Request
 from icl_eval.backbones.trained.pathgenic import add_lora
 from icl_eval.backbones.trained.slide_tokens import TokenEncoder, slide_tokens
 from icl_eval.data.case import Case
-from icl_eval.methods.context import Parts
 from icl_eval.metrics.api import score
 from icl_eval.metrics.protocols import first_words
 from icl_eval.models.connector import Connector
 from icl_eval.prompting.composer import TOKENS_A_WORD, Composer, as_tokens
 from icl_eval.prompting.messages import Messages, feature_parts
 from icl_eval.prompting.template import Template
-from icl_eval.support.documents import Text
 from icl_eval.support.errors import InputError
-from icl_eval.training.context import training_context
 from icl_eval.training.data import TrainingData
-from icl_eval.training.task import TrainSettings
+from icl_eval.training.pathgenic.alignment import alignment_stage
+from icl_eval.training.pathgenic.context import training_context
+from icl_eval.training.pathgenic.settings import Settings
+from icl_eval.training.task import Task
 
-Share = Annotated[float, Field(ge=0, lt=1)]
 VALIDATION_TOKENS = 400
-
-
-class Settings(TrainSettings):
-    model: Text = "HuggingFaceTB/SmolVLM-256M-Instruct"
-    trust_remote_code: bool = False
-    base_url: str | None = None  # Of an openai:NAME context_model.
-    epochs: PositiveInt = 2
-    optimizer: Literal["adam", "adamw"] = "adamw"
-    schedule: Literal["constant", "cosine"] = "cosine"
-    warmup: Share = 0.03
-
-    tokens: PositiveInt = 400
-    layers: PositiveInt = 2
-    heads: PositiveInt = 8
-    width: PositiveInt | None = None  # Of the connector; by default, the features'.
-    dropout: Share = 0.1
-    lora_rank: PositiveInt = 16
-    lora_alpha: PositiveInt = 32
-
-    prompt: Text = "pathgenic"
-    k: NonNegativeInt = 1
-    context: Parts | None = None  # By default both parts; feedback alone without categories.
-    context_model: Text | None = None  # Writes the notes. By default, the base model.
-    draft_model: Text | None = None  # Feedback corrects its reports. By default, the base model.
-    # Each part is left out of a prompt this often, so that one checkpoint serves a whole ablation.
-    context_dropout: Share = 0.5
-    exclude: Literal["patient", "hospital"] = "patient"
-    example_words: PositiveInt = 100
-    report_words: PositiveInt = 500
-    validation_cases: PositiveInt = 200
 
 
 class _Network(torch.nn.Module):
@@ -80,9 +50,7 @@ class _Network(torch.nn.Module):
         return torch.stack([each.mean() for each in own]).mean()
 
 
-class PathGenICTask:
-    label = None
-
+class PathGenICTask(Task):
     def __init__(self, data: TrainingData, settings: Settings) -> None:
         assert settings.device and settings.dtype
         self._data, self._settings, self.cases = data, settings, data.train
@@ -104,12 +72,12 @@ class PathGenICTask:
         if settings.gradient_checkpointing:
             model.activation_checkpointing_enable({"use_reentrant": False})
         base = weights.base
-        self.description: Mapping[str, Any] = {
+        self.description = {
             "base": str(Path(base.name).resolve()) if base.is_local else base.name,
             "base_revision": base.revision,
             "prompt": template.source,
             "max_patches": settings.max_patches,
-            "lora": {"rank": settings.lora_rank, "alpha": settings.lora_alpha, "dropout": 0.05},
+            "lora": {"rank": settings.lora_rank, "alpha": settings.lora_alpha},
             "connector": {
                 "feature_width": data.width,
                 "width": width,
@@ -119,14 +87,19 @@ class PathGenICTask:
         }
         self._connector = connector = Connector(**self.description["connector"])
         connector.standardise.fit(data.sample_patches())
+        self.first_stage = alignment_stage(connector, data, settings)
+        self.rate_shares = {"connector": min(1, settings.connector_rate / settings.learning_rate)}
         self.network = _Network(model, connector, add_lora(model, **self.description["lora"]))
         self._encoder = TokenEncoder(processor, model, connector, settings.max_patches)
         self._decoder = Decoder(model, self._encoder, name=settings.model)
 
     def batch(self, cases: Sequence[Case]) -> dict[str, Any]:
+        return self._batch(cases, self._settings.context_dropout)
+
+    def _batch(self, cases: Sequence[Case], dropout: float) -> dict[str, Any]:
         rows, answers, slide_ids = [], [], []
         for case in cases:
-            messages, prompt, answer = self._sample(case, self._settings.context_dropout)
+            messages, prompt, answer = self._sample(case, dropout)
             rows.append((prompt + answer)[:-1])
             answers.append(torch.tensor([-1] * (len(prompt) - 1) + answer))
             slide_ids += [part["id"] for part in feature_parts(messages)]
@@ -151,9 +124,13 @@ class PathGenICTask:
         scores = score(
             [texts[case.id] for case in cases],
             [case.report for case in cases],
-            metrics=["bleu", "rouge_l"],
+            metrics=["bleu"],
         )
-        return {name: scores[name].value for name in ("bleu4", "rouge_l")}
+        return {"bleu4": scores["bleu4"].value, "log_likelihood": -fmean(map(self._loss, cases))}
+
+    def _loss(self, case: Case) -> float:
+        batch = send_to_device(self._batch([case], dropout=0), self._settings.device)
+        return float(self.network(**batch))
 
     def _request(self, case: Case) -> Request:
         messages, prompt, _ = self._sample(case, dropout=0)
@@ -169,10 +146,8 @@ class PathGenICTask:
         limit = context_length(self._model)
         for share in (dropout, 1.0):
             messages = self._messages(case, share)
-            prompt, answer = (
-                self._encoder.token_ids(messages),
-                self._encoder.answer_ids(messages, report),
-            )
+            prompt = self._encoder.token_ids(messages)
+            answer = self._encoder.answer_ids(messages, report, ends=report == case.report)
             if limit is None or len(prompt) + len(answer) <= limit:
                 return messages, prompt, answer
         raise InputError(

@@ -1,0 +1,93 @@
+"""Starts the connector off: alone, it learns to give the wording of each slide's report.
+
+Through a language model only a few tokens of a report depend on the slide. On a few hundred slides
+that signal is too weak, and the connector gives every slide the same tokens.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from icl_eval.data.case import Case
+from icl_eval.metrics.protocols import first_words
+from icl_eval.models.connector import Connector
+from icl_eval.training.data import TrainingData
+from icl_eval.training.pathgenic.settings import Settings
+from icl_eval.training.task import Stage, Task, TrainSettings
+
+STEPS, MOST_EPOCHS = 2000, 10  # By default it stops at whichever comes first, in whole epochs.
+PATCHES, TERMS = 2048, 8192
+LEARNING_RATE = 4e-3  # Divided by the square root of the connector's width.
+
+
+def alignment_stage(connector: Connector, data: TrainingData, settings: Settings) -> Stage | None:
+    """None if it is turned off, or if no wording tells the reports apart."""
+    epochs = settings.alignment_epochs
+    if epochs is None:
+        epochs = min(MOST_EPOCHS, math.ceil(STEPS / len(data.train)))
+    if not epochs:
+        return None
+    reports = [first_words(case.report, settings.report_words) for case in data.train]
+    targets = wording_vectors(reports, connector.out_width, settings.seed)
+    if targets is None:
+        return None
+    own = TrainSettings(
+        epochs=epochs,
+        learning_rate=LEARNING_RATE / math.sqrt(connector.queries.shape[1]),
+        schedule="cosine",
+        warmup=0.03,
+        accumulate=1,
+        **settings.model_dump(include={"seed", "dtype", "device"}),
+    )
+    return Stage("Aligning", _Task(connector, data, targets, settings.max_patches), own)
+
+
+def wording_vectors(reports: Sequence[str], width: int, seed: int) -> torch.Tensor | None:
+    """TF-IDF of the words and pairs that reports share, randomly projected and standardised."""
+    counter = TfidfVectorizer(
+        token_pattern=r"\S+", ngram_range=(1, 2), min_df=2, max_features=TERMS, sublinear_tf=True
+    )
+    try:
+        weights = counter.fit_transform(reports)
+    except ValueError:  # No two reports share a word.
+        return None
+    vectors = weights @ np.random.default_rng(seed).standard_normal((weights.shape[1], width))
+    if np.allclose(vectors, vectors[0]):
+        return None
+    vectors -= vectors.mean(axis=0)
+    return torch.from_numpy(vectors / vectors.std()).float()
+
+
+class _Network(torch.nn.Module):
+    def __init__(self, connector: Connector) -> None:
+        super().__init__()
+        self.connector = connector
+
+    def forward(self, *, patches: torch.Tensor, queries: torch.Tensor, target: Any) -> Any:
+        return (self.connector(patches, queries).float().mean(dim=0) - target).square().mean()
+
+
+class _Task(Task):
+    network: _Network
+
+    def __init__(
+        self, connector: Connector, data: TrainingData, targets: torch.Tensor, max_patches: int
+    ) -> None:
+        self.network, self.cases = _Network(connector), data.train
+        self._bags, self._max_patches = data.bags, max_patches
+        self._targets = {case.id: row for case, row in zip(data.train, targets, strict=True)}
+
+    def batch(self, cases: Sequence[Case]) -> dict[str, Any]:
+        (case,) = cases
+        bag = torch.from_numpy(self._bags.read(case.id, self._max_patches))
+        # Mostly a few queries: hundreds outnumber a small bag, and learn to attend to each other.
+        tokens = len(self.network.connector.queries)
+        return {
+            "patches": bag[torch.randperm(len(bag))[:PATCHES]],
+            "queries": torch.randperm(tokens)[: round(tokens ** float(torch.rand(())))],
+            "target": self._targets[case.id],
+        }

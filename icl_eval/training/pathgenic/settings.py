@@ -1,0 +1,44 @@
+"""PathGenIC's training settings. Where the paper gives a value, it is the default."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from icl_eval.methods.context import Parts
+from icl_eval.support.documents import Text
+from icl_eval.training.task import TrainSettings
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Settings(TrainSettings):
+    model: Text = "HuggingFaceTB/SmolVLM-256M-Instruct"
+    trust_remote_code: bool = False
+    base_url: str | None = None  # Of an openai:NAME context_model.
+    epochs: PositiveInt = 2
+    optimizer: Literal["adam", "adamw"] = "adamw"
+    schedule: Literal["constant", "cosine"] = "cosine"
+    warmup: Share = 0.03
+
+    tokens: PositiveInt = 400
+    layers: PositiveInt = 2
+    heads: PositiveInt = 8
+    width: PositiveInt | None = None  # Of the connector; by default, the features'.
+    dropout: Share = 0.1
+    alignment_epochs: NonNegativeInt | None = None  # By default, fewer for more cases.
+    # The most that its learning rate may be: a higher one undoes the alignment.
+    connector_rate: PositiveFloat = 1e-4
+    lora_rank: PositiveInt = 16
+    lora_alpha: PositiveInt = 32
+
+    prompt: Text = "pathgenic"
+    k: NonNegativeInt = 1
+    context: Parts | None = None  # By default both parts; feedback alone without categories.
+    context_model: Text | None = None  # Writes the notes. By default, the base model.
+    draft_model: Text | None = None  # Feedback corrects its reports. By default, the base model.
+    # Each part is left out of a prompt this often, so that one checkpoint serves a whole ablation.
+    context_dropout: Share = 0.5
+    exclude: Literal["patient", "hospital"] = "patient"
+    example_words: PositiveInt = 100
+    report_words: PositiveInt = 500
+    validation_cases: PositiveInt = 200

@@ -1,0 +1,119 @@
+"""PathGenIC's first stage, and what its second stage is taught."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from scipy.spatial.distance import pdist
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+import icl_eval
+from icl_eval.training.data import TrainingData
+from icl_eval.training.pathgenic import Settings, alignment, make_task
+from icl_eval.training.pathgenic.task import PathGenICTask
+from tests import tiny_models
+from tests.bags import finding_bags
+
+PLAIN = {"heads": 2, "k": 0, "context": "none", "dtype": "float32", "device": "cpu"}
+
+
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
+    return tiny_models.save_model("llama", tmp_path_factory.mktemp("base"))
+
+
+@pytest.fixture(scope="module")
+def few(tmp_path_factory):
+    return finding_bags(tmp_path_factory.mktemp("bags"), cases=(6, 1, 1))
+
+
+def test_aligned_tokens_find_slides_with_the_same_findings_where_pooling_does_not(base, tmp_path):
+    data = finding_bags(tmp_path, cases=(96, 0, 40), patches=(50, 100), width=64)
+    out = tmp_path / "checkpoint"
+    untaught = {"epochs": 1, "batch_size": 96, "learning_rate": 1e-9, "report_words": 9}
+    icl_eval.train("pathgenic", data, model=base, out=out, tokens=100, **untaught, **PLAIN)
+
+    def share_right(**options):
+        rows = icl_eval.evaluate(data, k=0, max_new_tokens=1, metrics="bleu", **options).predictions
+        return np.mean([r.prediction == r.reference for r in rows if r.arm == "copy-nearest"])
+
+    assert share_right(model=out, retrieve_by="tokens") >= 0.9 > 0.75 >= share_right()
+
+
+def test_targets_keep_the_distances_between_reports():
+    rng = np.random.default_rng(0)
+    reports = [" ".join(rng.choice(list("abcdef"), 30)) for _ in range(12)]
+    exact = TfidfVectorizer(token_pattern=r"\w", ngram_range=(1, 2), sublinear_tf=True)
+    targets = alignment.wording_vectors(reports, 2048, seed=0)
+
+    assert np.corrcoef(pdist(targets), pdist(exact.fit_transform(reports).toarray()))[0, 1] > 0.95
+
+
+@pytest.mark.parametrize(
+    "reports", [["Nevus."], ["Nevus.", "Lipoma."], ["Nevus."] * 3, ["Skin: a", "Skin: b"]]
+)
+def test_reports_that_no_shared_wording_tells_apart_give_no_targets(reports):
+    assert alignment.wording_vectors(reports, 8, seed=0) is None
+
+
+@pytest.mark.parametrize(
+    ("task", "killed_at", "left"),
+    [(alignment._Task, 9, 12 + 12), (PathGenICTask, 2, 12), (PathGenICTask, 9, 6)],
+)
+def test_a_kill_in_either_stage_resumes_to_the_same_weights(
+    few, base, tmp_path, monkeypatch, task, killed_at, left
+):
+    def fit(name):
+        settings = {"tokens": 4, "alignment_epochs": 3, "learning_rate": 1e-2, **PLAIN}
+        return icl_eval.train("pathgenic", few, model=base, out=tmp_path / name, **settings)
+
+    def watch(patch, kinds, kill_at=None):
+        steps = []
+        for kind in kinds:
+
+            def counted(*arguments, batch=kind.batch):
+                steps.append(None)
+                if len(steps) == kill_at:
+                    raise KeyboardInterrupt
+                return batch(*arguments)
+
+            patch.setattr(kind, "batch", counted)
+        return steps
+
+    fit("whole")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        watch(patch, [task], killed_at)
+        fit("killed")
+    steps = watch(monkeypatch, [alignment._Task, PathGenICTask])
+    fit("killed")
+
+    assert len(steps) == left
+    ours, whole = (load_file(tmp_path / name / "model.safetensors") for name in ("killed", "whole"))
+    torch.testing.assert_close(ours, whole, rtol=0, atol=0)
+    assert not (tmp_path / "killed/training/first-stage").exists()
+
+
+def test_the_connector_keeps_its_own_learning_rate(few, base, tmp_path):
+    def weights(rate):
+        settings = {"alignment_epochs": 0, "epochs": 1, "batch_size": 6, "tokens": 2, **PLAIN}
+        out = tmp_path / str(rate)
+        icl_eval.train("pathgenic", few, model=base, out=out, learning_rate=rate, **settings)
+        assert len(json.loads((out / "training/history.json").read_text())["losses"]) == 1
+        return load_file(out / "model.safetensors")
+
+    before, after = weights(1e-12), weights(1e-2)
+    # Adam's first step moves a weight by its learning rate.
+    for part, rate in (("connector", 1e-4), ("decoder", 1e-2)):
+        moved = max((after[n] - before[n]).abs().max() for n in before if n.startswith(part))
+        assert moved == pytest.approx(rate, rel=0.01)
+
+
+@pytest.mark.parametrize(("words", "ends"), [(8, True), (7, False)])
+def test_only_a_whole_report_teaches_the_model_to_stop(few, base, words, ends):
+    settings = Settings(model=str(base), tokens=2, report_words=words, **PLAIN)
+    task = make_task("pathgenic", TrainingData.of(few), settings)
+    (answer,) = task.batch(task.cases[:1])["answers"]
+
+    assert (tiny_models.TEXT["eos_token_id"] in answer) == ends
