@@ -67,6 +67,7 @@ def train(folder, options):
         model=folder / "base",
         out=folder / "checkpoint",
         epochs=1,
+        alignment_epochs=0,  # Its steps are far smaller, and would be counted.
         context="none",
         context_dropout=0,
         report_words=REPORT_WORDS,

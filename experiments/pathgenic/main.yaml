@@ -3,7 +3,8 @@ reports: data/reports.csv
 features: data/dinov2_vitl
 protocol: histgen
 vocabulary: data/annotation.json
-model: [checkpoints/base, checkpoints/pathgenic]
+model: [checkpoints/pathgenic, checkpoints/base]
+retrieve_by: tokens
 k: [0, 1]
 context: ["guideline,feedback"]
 out: runs/main

@@ -64,7 +64,7 @@ class AnswerLog:
         seen = set()  # Two processes may answer one prompt; the first part's answer stands.
         for part in sorted(self._folder.glob("*.jsonl")):
             for record in read_lines(part):
-                if record["key"] not in seen:
+                if "key" in record and record["key"] not in seen:
                     seen.add(record["key"])
                     yield record["key"], record
 

@@ -12,7 +12,6 @@ from icl_eval.data.splits import apply_splits
 from icl_eval.data.tables import read_json
 from icl_eval.models.checkpoint import (
     MANIFEST,
-    WEIGHTS,
     Manifest,
     hashed,
     hashed_hospitals,
@@ -21,7 +20,7 @@ from icl_eval.models.checkpoint import (
 )
 from icl_eval.support.documents import validated
 from icl_eval.support.errors import InputError
-from icl_eval.support.files import StrPath, digest, write_text
+from icl_eval.support.files import StrPath, digest
 from icl_eval.support.hardware import choose_device, choose_precision
 from icl_eval.support.locks import claim_folder
 from icl_eval.support.processes import processes
@@ -36,7 +35,6 @@ KINDS = {
     **dict.fromkeys(("max-pool", "abmil", "dsmil", "clam-sb", "transmil"), "classifiers"),
 }
 DEFAULT_SPLITS = "70,10,20"
-MAY_CHANGE_ON_RESUME = ("epochs", "patience", "device", "gradient_checkpointing")
 log = logging.getLogger(__name__)
 
 
@@ -73,13 +71,15 @@ def train(kind: str, data: Dataset, *, out: StrPath, **settings: Any) -> Trained
     import torch
 
     from icl_eval.training.loop import run_stages
+    from icl_eval.training.resuming import write_manifest
 
     with claim_folder(Path(out)) as folder:
         torch.manual_seed(checked.seed)
         task = module.make_task(kind, training, checked)
         used = (*training.train, *training.val)
         content = [
-            (case.id, case.report, training.vectors[case.id].tobytes().hex()) for case in used
+            (case.id, case.report, case.category, training.vectors[case.id].tobytes().hex())
+            for case in used
         ]
         manifest = Manifest(
             kind=kind,
@@ -93,42 +93,6 @@ def train(kind: str, data: Dataset, *, out: StrPath, **settings: Any) -> Trained
             trained_patients=hashed_patients(training.train),
             trained_hospitals=hashed_hospitals(training.train),
         )
-        _require_same_training(folder, manifest)
-        processes().gather([])  # Every process has read the folder before any writes to it.
-        if processes().is_main:
-            write_text(folder / MANIFEST, manifest.model_dump_json(indent=1))
+        write_manifest(folder, manifest)
         progress = run_stages(task, checked, folder)
     return Trained(folder=folder, best_epoch=progress.best_epoch, epochs=progress.epochs)
-
-
-def _require_same_training(folder: Path, manifest: Manifest) -> None:
-    from icl_eval.training.state import TRAINING_FOLDER
-
-    if not (folder / MANIFEST).exists():
-        if (folder / WEIGHTS).exists():
-            raise InputError(f"{folder} holds another model's weights. Give another --out.")
-        return
-    if not any(folder.rglob("*.safetensors")):
-        return
-    if not (folder / TRAINING_FOLDER).is_dir():
-        raise InputError(
-            f"{folder} cannot be resumed without its {TRAINING_FOLDER}/ folder, and starting "
-            "again would overwrite its weights. Give another --out."
-        )
-    saved, given = (
-        {
-            "kind": each["kind"],
-            "splits": each["splits"],
-            **each["settings"],
-            "network": each["network"],
-        }
-        for each in (read_json(folder / MANIFEST), manifest.model_dump(mode="json"))
-    )
-    for name, value in given.items():
-        if name not in MAY_CHANGE_ON_RESUME and saved.get(name) != value:
-            opaque = name in ("data", "splits", "network")
-            change = f"other {name}" if opaque else f"{name} = {saved.get(name)}, not {value}"
-            raise InputError(
-                f"{folder} was trained with {change}. "
-                "Finished work is never overwritten: give another --out."
-            )

@@ -7,9 +7,6 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 
 from icl_eval.data.case import Case
-from icl_eval.metrics.bleu import sentence_bleu
-from icl_eval.metrics.protocols import first_words
-from icl_eval.metrics.tokens import TokenPairs
 from icl_eval.models.generators.design import Design
 from icl_eval.models.generators.network import Generator, in_batches
 from icl_eval.models.generators.vocabulary import Vocabulary
@@ -17,9 +14,9 @@ from icl_eval.models.sampling import Sampling, read_patches
 from icl_eval.support.errors import InputError
 from icl_eval.training.data import TrainingData
 from icl_eval.training.task import Task, TrainSettings
+from icl_eval.training.validation import validation_bleu
 
-# Validation scores as the protocol first100 does. Punctuation marks are tokens too.
-VALIDATION_WORDS, VALIDATION_TOKENS = 100, 200
+VALIDATION_TOKENS = 200  # For 100 words: punctuation marks are tokens too.
 
 
 class Settings(Design, TrainSettings):
@@ -70,9 +67,7 @@ class GeneratorTask(Task):
             reports = [self._report(cases[id_]).to(device) for id_ in batch]
             loss += self.network.loss(read, reports).item() * len(batch)
             written += self.network.write(read, VALIDATION_TOKENS)
-        sides = map(self._vocabulary.decode, written), (case.report for case in cases.values())
-        ours, theirs = ([first_words(text, VALIDATION_WORDS) for text in side] for side in sides)
-        bleu4 = sentence_bleu(TokenPairs(ours, theirs))["bleu4"].value
+        bleu4 = validation_bleu(map(self._vocabulary.decode, written), cases.values())
         return {"bleu4": bleu4, "log_likelihood": -loss / len(cases)}
 
     def _bag(self, case: Case) -> torch.Tensor:

@@ -3,7 +3,6 @@
 import logging
 import math
 import random
-import shutil
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -28,13 +27,21 @@ MIXED_PRECISION = {"float32": "no", "bfloat16": "bf16", "float16": "fp16"}
 log = logging.getLogger(__name__)
 
 
+class Diverged(InputError):
+    pass
+
+
 def run_stages(task: Task, settings: TrainSettings, folder: Path) -> state.Progress:
-    first = folder / state.TRAINING_FOLDER / "first-stage"
     if task.first_stage and not state.has_begun(folder):
-        Trainer(task.first_stage, first).run()
+        try:
+            Trainer(task.first_stage, folder / state.FIRST_STAGE).run()
+        except Diverged as error:
+            raise InputError(
+                f"{task.first_stage.title} stopped: its loss is not finite. Try --dtype float32."
+            ) from error
     progress = Trainer(Stage("Training", task, settings), folder).run()
     if processes().is_main:
-        shutil.rmtree(first, ignore_errors=True)  # The task's own state now holds what it learned.
+        state.discard_first_stage(folder)  # The task's own state now holds what it learned.
     return progress
 
 
@@ -160,10 +167,10 @@ class Trainer:
             state.save_curve(self._folder, self._progress)
         self._saved_at = time.monotonic()
 
-    def _diverged(self) -> InputError:
+    def _diverged(self) -> Diverged:
         best = self._progress.best_epoch
         kept = f"{self._folder} keeps epoch {best}'s weights" if best else "no epoch had finished"
-        return InputError(
+        return Diverged(
             f"The loss is not finite at step {self._progress.step + 1}, so training stopped; "
             f"{kept}. Try a lower --learning-rate or --dtype float32, with another --out."
         )

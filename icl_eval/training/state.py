@@ -1,6 +1,7 @@
 """What training keeps in a checkpoint folder: the best weights, and the state to resume from."""
 
 import json
+import shutil
 from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -14,6 +15,7 @@ from icl_eval.models.checkpoint import WEIGHTS
 from icl_eval.support.files import replacing, write_text
 
 TRAINING_FOLDER = "training"
+FIRST_STAGE = Path(TRAINING_FOLDER, "first-stage")
 
 
 @dataclass(slots=True, kw_only=True)
@@ -47,6 +49,10 @@ def save_state(
 
 def has_begun(folder: Path) -> bool:
     return _state_file(folder).exists()
+
+
+def discard_first_stage(folder: Path) -> None:
+    shutil.rmtree(folder / FIRST_STAGE, ignore_errors=True)
 
 
 def load_state(

@@ -1,7 +1,5 @@
 """PathGenIC's first stage, and what its second stage is taught."""
 
-import json
-
 import numpy as np
 import pytest
 import torch
@@ -95,17 +93,22 @@ def test_a_kill_in_either_stage_resumes_to_the_same_weights(
     assert not (tmp_path / "killed/training/first-stage").exists()
 
 
-def test_the_connector_keeps_its_own_learning_rate(few, base, tmp_path):
-    def weights(rate):
-        settings = {"alignment_epochs": 0, "epochs": 1, "batch_size": 6, "tokens": 2, **PLAIN}
-        out = tmp_path / str(rate)
-        icl_eval.train("pathgenic", few, model=base, out=out, learning_rate=rate, **settings)
-        assert len(json.loads((out / "training/history.json").read_text())["losses"]) == 1
-        return load_file(out / "model.safetensors")
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [({}, 1e-4), ({"connector_rate": 0.1}, 0.1), ({"alignment_epochs": 0}, 1e-2)],
+)
+def test_an_aligned_connector_has_its_own_learning_rate(few, base, tmp_path, given, expected):
+    def weights(name, **rates):
+        settings = {"alignment_epochs": 1, "epochs": 1, "batch_size": 6, "tokens": 2, **PLAIN}
+        icl_eval.train(
+            "pathgenic", few, model=base, out=tmp_path / name, **settings | given | rates
+        )
+        return load_file(tmp_path / name / "model.safetensors")
 
-    before, after = weights(1e-12), weights(1e-2)
+    before = weights("before", learning_rate=1e-12, connector_rate=1e-12)
+    after = weights("after", learning_rate=1e-2)
     # Adam's first step moves a weight by its learning rate.
-    for part, rate in (("connector", 1e-4), ("decoder", 1e-2)):
+    for part, rate in (("connector", expected), ("decoder", 1e-2)):
         moved = max((after[n] - before[n]).abs().max() for n in before if n.startswith(part))
         assert moved == pytest.approx(rate, rel=0.01)
 
@@ -117,3 +120,27 @@ def test_only_a_whole_report_teaches_the_model_to_stop(few, base, words, ends):
     (answer,) = task.batch(task.cases[:1])["answers"]
 
     assert (tiny_models.TEXT["eos_token_id"] in answer) == ends
+
+
+def test_prompts_that_cannot_keep_their_context_are_refused_before_training(few, tmp_path):
+    short = tiny_models.save_model("llama", tmp_path / "base", max_position_embeddings=140)
+    settings = PLAIN | {"model": short, "out": tmp_path / "m", "epochs": 1}
+    with pytest.raises(icl_eval.InputError, match="With its context, every prompt"):
+        icl_eval.train("pathgenic", few, tokens=2, **settings | {"k": 1})
+    with pytest.raises(icl_eval.InputError, match=r"needs \d+ tokens"):
+        icl_eval.train("pathgenic", few, tokens=99, **settings)
+    assert not list((tmp_path / "m").rglob("*.safetensors"))
+
+
+def test_other_settings_start_afresh_after_a_failure_in_the_first_step(
+    few, base, tmp_path, monkeypatch
+):
+    def fit(name, tokens):
+        settings = {"epochs": 1, "alignment_epochs": 1, "tokens": tokens, **PLAIN}
+        icl_eval.train("pathgenic", few, model=base, out=tmp_path / name, **settings)
+        return load_file(tmp_path / name / "model.safetensors")
+
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(PathGenICTask, "batch", lambda *_: 1 / 0)
+        fit("failed", tokens=9)
+    torch.testing.assert_close(fit("failed", tokens=2), fit("fresh", tokens=2), rtol=0, atol=0)

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from icl_eval.support.errors import InputError
 from icl_eval.training import loop
 from icl_eval.training.api import train
 from icl_eval.training.generators import GeneratorTask
+from tests import tiny_models
 from tests.bags import finding_bags
 
 TINY = {"width": 8, "heads": 2, "layers": 1, "feed_forward": 8, "max_tokens": 12, "epochs": 3}
@@ -107,7 +109,7 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(fit, monkeypat
     torch.testing.assert_close(kept, weights(good), rtol=0, atol=0)
 
 
-def test_finished_work_is_extended_but_never_overwritten(fit, tmp_path):
+def test_finished_work_is_extended_but_never_overwritten(fit, data, tmp_path):
     first = fit("m", epochs=1)
     before = weights(first)
     with pytest.raises(InputError, match=r"learning_rate = 0\.01, not 0\.5"):
@@ -115,6 +117,9 @@ def test_finished_work_is_extended_but_never_overwritten(fit, tmp_path):
     other = finding_bags(tmp_path / "other", cases=(9, 2, 1), seed=1)
     with pytest.raises(InputError, match="other data"):
         train("migen", other, out=first.folder, **TINY)
+    renamed = replace(data, cases=tuple(replace(c, patient=f"x{c.patient}") for c in data.cases))
+    with pytest.raises(InputError, match="other patients"):
+        train("migen", renamed, out=first.folder, **TINY)
     torch.testing.assert_close(weights(first), before)
 
     assert fit("m").epochs == fit("whole").epochs
@@ -123,16 +128,24 @@ def test_finished_work_is_extended_but_never_overwritten(fit, tmp_path):
         fit("m")
 
 
-def test_two_processes_train_as_one_does_and_one_resumes_their_work(fit, data, tmp_path):
+@pytest.mark.parametrize("kind", ["migen", "pathgenic"])
+def test_two_processes_train_as_one_does_and_one_resumes_their_work(kind, data, tmp_path):
+    def fit(name, **changes):
+        return train(kind, data, out=tmp_path / name, **settings | changes)
+
+    settings = TINY
+    if kind == "pathgenic":
+        base = tiny_models.save_model("llama", tmp_path / "base")
+        settings = {"model": base, "tokens": 2, "context": "none", "alignment_epochs": 1}
     # The last step of an epoch has one case, so one process has none.
-    settings = TINY | {"batch_size": 2, "accumulate": 2}
+    settings = settings | {"batch_size": 2, "accumulate": 2, "epochs": 2, "dtype": "float32"}
     launch = [
         "torch.distributed.run",
         "--standalone",
         "--local-addr=127.0.0.1",
         "--nproc-per-node=2",
     ]
-    command = ["train", "migen", data.sources.reports, "--features", data.sources.features]
+    command = ["train", kind, data.sources.reports, "--features", data.sources.features]
     options = ["--out", tmp_path / "two", *(f"--set={n}={value}" for n, value in settings.items())]
     done = subprocess.run(
         [sys.executable, "-m", *launch, "-m", "--", "icl_eval", *command, *options],
@@ -143,6 +156,6 @@ def test_two_processes_train_as_one_does_and_one_resumes_their_work(fit, data, t
 
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("holds epoch") == 1
-    one = fit("one", batch_size=2, accumulate=2)
+    one = fit("one")
     assert losses(tmp_path / "two") == pytest.approx(losses(one.folder), rel=1e-5)
-    assert len(fit("two", epochs=4).epochs) == 4  # Resumed by one process.
+    assert len(fit("two", epochs=3).epochs) == 3  # Resumed by one process.

@@ -64,7 +64,8 @@ class PathGenIC(LocalModel):
         return connector.requires_grad_(False).to(self._device).eval()
 
     def _adapt(self, model: Any, processor: Any) -> Encoder:
-        decoder = add_lora(model, **self._network["lora"])
+        lora = self._network["lora"]
+        decoder = add_lora(model, rank=lora["rank"], alpha=lora["alpha"])
         saved = self._saved("decoder.")
         adapters = {name: each for name, each in decoder.named_parameters() if each.requires_grad}
         if absent := sorted(adapters.keys() - saved.keys()):

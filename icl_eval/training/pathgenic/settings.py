@@ -26,8 +26,7 @@ class Settings(TrainSettings):
     width: PositiveInt | None = None  # Of the connector; by default, the features'.
     dropout: Share = 0.1
     alignment_epochs: NonNegativeInt | None = None  # By default, fewer for more cases.
-    # The most that its learning rate may be: a higher one undoes the alignment.
-    connector_rate: PositiveFloat = 1e-4
+    connector_rate: PositiveFloat | None = None  # By default learning_rate, at most 1e-4.
     lora_rank: PositiveInt = 16
     lora_alpha: PositiveInt = 32
 

@@ -16,20 +16,21 @@ from icl_eval.backbones.protocol import Failure, Request
 from icl_eval.backbones.trained.pathgenic import add_lora
 from icl_eval.backbones.trained.slide_tokens import TokenEncoder, slide_tokens
 from icl_eval.data.case import Case
-from icl_eval.metrics.api import score
-from icl_eval.metrics.protocols import first_words
 from icl_eval.models.connector import Connector
 from icl_eval.prompting.composer import TOKENS_A_WORD, Composer, as_tokens
-from icl_eval.prompting.messages import Messages, feature_parts
+from icl_eval.prompting.messages import feature_parts
 from icl_eval.prompting.template import Template
 from icl_eval.support.errors import InputError
 from icl_eval.training.data import TrainingData
 from icl_eval.training.pathgenic.alignment import alignment_stage
 from icl_eval.training.pathgenic.context import training_context
+from icl_eval.training.pathgenic.samples import Sampler
 from icl_eval.training.pathgenic.settings import Settings
 from icl_eval.training.task import Task
+from icl_eval.training.validation import validation_bleu
 
 VALIDATION_TOKENS = 400
+ALIGNED_RATE = 1e-4  # A higher learning rate for the connector undoes its alignment.
 
 
 class _Network(torch.nn.Module):
@@ -62,10 +63,11 @@ class PathGenICTask(Task):
             raise InputError(f"{settings.model} is an adapter. Merge it into its base model first.")
         processor = weights.load_processor()
         template = Template.load(settings.prompt)
-        self._composer = Composer(
+        composer = Composer(
             template=template, visuals=as_tokens(data.bags), example_words=settings.example_words
         )
-        self._context = training_context(data, settings, template)
+        context = training_context(data, settings, template)
+        self._validation = context.validation
 
         torch.manual_seed(settings.seed)
         self._model = model = weights.load_model(settings.device, settings.dtype, spread=False)
@@ -88,10 +90,20 @@ class PathGenICTask(Task):
         self._connector = connector = Connector(**self.description["connector"])
         connector.standardise.fit(data.sample_patches())
         self.first_stage = alignment_stage(connector, data, settings)
-        self.rate_shares = {"connector": min(1, settings.connector_rate / settings.learning_rate)}
+        most = ALIGNED_RATE if self.first_stage else settings.learning_rate
+        rate = settings.connector_rate or min(settings.learning_rate, most)
+        self.rate_shares = {"connector": rate / settings.learning_rate}
         self.network = _Network(model, connector, add_lora(model, **self.description["lora"]))
         self._encoder = TokenEncoder(processor, model, connector, settings.max_patches)
         self._decoder = Decoder(model, self._encoder, name=settings.model)
+        self._sampler = Sampler(
+            composer=composer,
+            context=context,
+            encoder=self._encoder,
+            settings=settings,
+            limit=context_length(model),
+        )
+        self._sampler.require_room([*self.cases, *self._validation])
 
     def batch(self, cases: Sequence[Case]) -> dict[str, Any]:
         return self._batch(cases, self._settings.context_dropout)
@@ -99,7 +111,7 @@ class PathGenICTask(Task):
     def _batch(self, cases: Sequence[Case], dropout: float) -> dict[str, Any]:
         rows, answers, slide_ids = [], [], []
         for case in cases:
-            messages, prompt, answer = self._sample(case, dropout)
+            messages, prompt, answer = self._sampler.sample(case, dropout)
             rows.append((prompt + answer)[:-1])
             answers.append(torch.tensor([-1] * (len(prompt) - 1) + answer))
             slide_ids += [part["id"] for part in feature_parts(messages)]
@@ -113,7 +125,7 @@ class PathGenICTask(Task):
         return {"embed": embed, "answers": padded}
 
     def validate(self) -> dict[str, float]:
-        cases = self._context.validation
+        cases = self._validation
         if not cases:
             return {}
         texts = {}
@@ -121,47 +133,20 @@ class PathGenICTask(Task):
             if isinstance(result, Failure):
                 raise InputError(f"Validation failed on '{result.id}': {result.reason}")
             texts[result.id] = result.text
-        scores = score(
-            [texts[case.id] for case in cases],
-            [case.report for case in cases],
-            metrics=["bleu"],
-        )
-        return {"bleu4": scores["bleu4"].value, "log_likelihood": -fmean(map(self._loss, cases))}
+        bleu4 = validation_bleu((texts[case.id] for case in cases), cases)
+        return {"bleu4": bleu4, "log_likelihood": -fmean(map(self._loss, cases))}
 
     def _loss(self, case: Case) -> float:
         batch = send_to_device(self._batch([case], dropout=0), self._settings.device)
         return float(self.network(**batch))
 
     def _request(self, case: Case) -> Request:
-        messages, prompt, _ = self._sample(case, dropout=0)
+        messages, prompt, _ = self._sampler.sample(case, dropout=0)
         wanted = min(VALIDATION_TOKENS, TOKENS_A_WORD * len(case.report.split()) + 16)
         room = (context_length(self._model) or len(prompt) + wanted) - len(prompt)
         return Request(
             id=case.id, messages=messages, max_new_tokens=min(wanted, room), bags=self._data.bags
         )
-
-    def _sample(self, case: Case, dropout: float) -> tuple[Messages, list[int], list[int]]:
-        """A prompt and its answer; the context goes if they would not fit the model with it."""
-        report = first_words(case.report, self._settings.report_words)
-        limit = context_length(self._model)
-        for share in (dropout, 1.0):
-            messages = self._messages(case, share)
-            prompt = self._encoder.token_ids(messages)
-            answer = self._encoder.answer_ids(messages, report, ends=report == case.report)
-            if limit is None or len(prompt) + len(answer) <= limit:
-                return messages, prompt, answer
-        raise InputError(
-            f"'{case.id}' needs {len(prompt) + len(answer)} tokens, and {self._settings.model} "
-            f"takes {limit}. Lower them with --set report_words=N or --set tokens=N."
-        )
-
-    def _messages(self, case: Case, dropout: float) -> Messages:
-        def kept() -> bool:
-            return bool(torch.rand(()) >= dropout)  # The loop seeds torch for every step.
-
-        examples = self._context.examples[case.id] if kept() else ()
-        notes = {part: text for part, text in self._context.notes[case.id].items() if kept()}
-        return self._composer.messages(case.id, examples, **notes)
 
 
 def make_task(kind: str, data: TrainingData, settings: Settings) -> PathGenICTask:

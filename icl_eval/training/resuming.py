@@ -1,0 +1,58 @@
+"""Decides whether a checkpoint folder holds the same training, which may then be resumed."""
+
+from pathlib import Path
+from typing import Any
+
+from icl_eval.data.tables import read_json
+from icl_eval.models.checkpoint import MANIFEST, WEIGHTS, Manifest
+from icl_eval.support.errors import InputError
+from icl_eval.support.files import write_text
+from icl_eval.support.processes import processes
+from icl_eval.training import state
+
+MAY_CHANGE = ("epochs", "patience", "device", "gradient_checkpointing")
+TOO_LONG_TO_SHOW = ("splits", "patients", "hospitals", "data", "network")
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    """Refuses to replace another training's work, unless it never got past its first stage."""
+    has_weights, change = (folder / WEIGHTS).exists(), None
+    if (folder / MANIFEST).exists():
+        change = _first_change(read_json(folder / MANIFEST), manifest.model_dump(mode="json"))
+    elif has_weights:
+        raise InputError(f"{folder} holds another model's weights. Give another --out.")
+    if has_weights and not (folder / state.TRAINING_FOLDER).is_dir():
+        raise InputError(
+            f"{folder} cannot be resumed without its {state.TRAINING_FOLDER}/ folder, and starting "
+            "again would overwrite its weights. Give another --out."
+        )
+    if change and (has_weights or state.has_begun(folder)):
+        raise InputError(
+            f"{folder} was trained with {change}. "
+            "Finished work is never overwritten: give another --out."
+        )
+    processes().gather([])  # Every process has read the folder before any writes to it.
+    if processes().is_main:
+        if change:
+            state.discard_first_stage(folder)
+        write_text(folder / MANIFEST, manifest.model_dump_json(indent=1))
+    processes().gather([])
+
+
+def _first_change(*manifests: dict[str, Any]) -> str | None:
+    saved, given = (
+        {
+            "kind": each["kind"],
+            "splits": each["splits"],
+            "patients": each["trained_patients"],
+            "hospitals": each["trained_hospitals"],
+            **each["settings"],
+            "network": each["network"],
+        }
+        for each in manifests
+    )
+    for name, value in given.items():
+        if name not in MAY_CHANGE and saved.get(name) != value:
+            shown = f"{name} = {saved.get(name)}, not {value}"
+            return f"other {name}" if name in TOO_LONG_TO_SHOW else shown
+    return None
