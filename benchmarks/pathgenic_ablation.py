@@ -19,7 +19,9 @@ from icl_eval.report.terminal import print_scores
 
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # A slide is one vector here, and there are 170 reports to learn from rather than 6,152.
-TRAINING = {"tokens": 8, "width": 128, "learning_rate": 1e-3, "report_words": 100}
+CONNECTOR = {"tokens": 8, "width": 256, "dropout": 0.3, "alignment_epochs": 20}
+ADAPTERS = {"lora_rank": 32, "lora_alpha": 64, "learning_rate": 1e-3, "epochs": 5}
+TRAINING = {**CONNECTOR, **ADAPTERS, "report_words": 100}
 
 
 def splits_by_hospital(cases, path):
@@ -60,15 +62,17 @@ def main():
         "pathgenic", data, model=BASE, out=model["pathgenic"], exclude=exclude, **TRAINING
     )
 
-    run = {"model": model, "out": options.out / "run", "exclude": exclude, "max_new_tokens": 300}
-    icl_eval.evaluate(
-        data, k=[0, 1], context=["guideline", "feedback", "guideline,feedback"], **run
-    )
-    result = icl_eval.evaluate(data, k=5, decode="consensus", **run)
+    run, pooled = options.out / "run", options.out / "pooled"
+    print_scores(icl_eval.evaluate(data, exclude=exclude, out=pooled).scores)
+    shared = {"model": model, "exclude": exclude, "retrieve_by": "tokens", "max_new_tokens": 300}
+    context = ["guideline", "feedback", "guideline,feedback"]
+    icl_eval.evaluate(data, k=[0, 1], context=context, out=run, **shared)
+    result = icl_eval.evaluate(data, k=5, decode="consensus", out=run, **shared)
     print_scores(result.scores)
-    table = result.table().set_index("arm")
-    best = table[table.model.notna()].bleu4.idxmax()
-    print(f"BLEU-4: {best} {table.bleu4[best]:.4f}, copy-nearest {table.bleu4['copy-nearest']:.4f}")
+    bleu4 = result.table().dropna(subset="model").set_index("arm").bleu4
+    for folder in (pooled, run):
+        found = icl_eval.compare(f"{folder}:copy-nearest", f"{run}:{bleu4.idxmax()}")
+        print(f"{bleu4.idxmax()} less copy-nearest in {folder}: {found.metrics['bleu4']}")
 
 
 if __name__ == "__main__":
