@@ -1,8 +1,8 @@
 """Trains PathGenIC on a small real dataset and runs its ablation.
 
-    python benchmarks/pathgenic_ablation.py OUT [--hospitals-apart]
+    python benchmarks/pathgenic_ablation.py OUT [--data lung-hif|ctranspath] [--hospitals-apart]
 
-It reads lung-hif from ICL_EVAL_TEST_DATA, and resumes if it is run again.
+It reads the data from ICL_EVAL_TEST_DATA, and resumes if it is run again.
 """
 
 import argparse
@@ -18,7 +18,7 @@ import icl_eval
 from icl_eval.report.terminal import print_scores
 
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
-# A slide is one vector here, and there are 170 reports to learn from rather than 6,152.
+# A slide is one vector here, and there are under 200 reports to learn from rather than 6,152.
 CONNECTOR = {"tokens": 8, "width": 256, "dropout": 0.3, "alignment_epochs": 20}
 ADAPTERS = {"lora_rank": 32, "lora_alpha": 64, "learning_rate": 1e-3, "epochs": 5}
 TRAINING = {**CONNECTOR, **ADAPTERS, "report_words": 100}
@@ -45,13 +45,15 @@ def splits_by_hospital(cases, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
+    parser.add_argument("--data", choices=["lung-hif", "ctranspath"], default="lung-hif")
     parser.add_argument("--hospitals-apart", action="store_true")
     options = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("icl_eval").setLevel(logging.INFO)
     options.out.mkdir(parents=True, exist_ok=True)
 
-    reports, features = DATA / "lung-hif" / "reports.csv", DATA / "lung-hif" / "features.csv"
+    reports = DATA / options.data / "reports.csv"
+    (features,) = reports.parent.glob("features.*")
     splits, exclude = "70,10,20", "patient"
     if options.hospitals_apart:
         cases = icl_eval.load_dataset(reports).cases

@@ -71,6 +71,11 @@ def _on_outputs(common: CommonCases, audits: Sequence[Audit], scorer: Scorer) ->
             "The model-free arms have no cap; raise --max-new-tokens, with another --out, "
             "or a trained generator's own max_tokens."
         )
+    if "clinical" in scorer.keys and any(audit.capped != audit.capped_early for audit in audits):
+        yield (
+            "clinical reads whole texts, so an output that hit the token cap even after the cut "
+            f"may have lost its diagnosis: {tally('capped')}. The model-free arms have no cap."
+        )
 
 
 def _on_text(common: CommonCases, scorer: Scorer) -> Iterator[str]:

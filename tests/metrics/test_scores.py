@@ -117,6 +117,9 @@ def test_the_audit_counts_what_went_wrong(model_arm):
     assert (audit.same_hospital.value, audit.same_category, audit.copied.value) == (0.75, None, 0.5)
     assert (audit.distinct, audit.zero_bleu4.value) == (0.8, 0.6)
     assert has_note(scores, "token cap before the cut at 12 tokens: 1 in m/k1")
+    assert not has_note(scores, "lost its diagnosis")
+    whole = score_arms(rows, Scorer(metrics=["clinical"], length=12))
+    assert has_note(whole, "lost its diagnosis: 2 in m/k1")
 
 
 def test_a_breakdown_equals_scoring_each_group_alone(arm):
