@@ -7,7 +7,6 @@ patches, of which 4 give the subtype and 4 the HER2 status, so a quarter of gues
 """
 
 import os
-import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -18,7 +17,7 @@ from common import timed
 import icl_eval
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.bags import finding_bags
+from tests.bags import finding_bags, shuffle_features
 
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -42,10 +41,8 @@ def main(folder):
     )
     print(f"Trained in {seconds:.0f} s. Unseen slides: {shares_right(data, trained.folder)}")
 
-    files = sorted((folder / "features").iterdir())
     (folder / "shuffled").mkdir()
-    for file, other in zip(files, np.random.default_rng(0).permutation(files), strict=True):
-        shutil.copy(other, folder / "shuffled" / file.name)
+    shuffle_features(folder / "features", folder / "shuffled")
     shuffled = icl_eval.load_dataset(folder / "reports.csv", features=folder / "shuffled")
     print(f"Features shuffled between slides: {shares_right(shuffled, trained.folder)}")
 

@@ -1,6 +1,7 @@
 """Generated bags of patch features with matching reports. Nothing here comes from a slide."""
 
 import csv
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,13 @@ def arrangement_bags(folder, *, cases=(96, 16, 32), side=6, nest=3, width=16, se
         return bag, {"report": f"Breast: invasive {SUBTYPES[name]} carcinoma.", "subtype": name}
 
     return _write(folder, cases, draw)
+
+
+def shuffle_features(folder, into):
+    """Copies of the feature files, dealt out at random among their names."""
+    files = sorted(Path(folder).iterdir())
+    for file, other in zip(files, np.random.default_rng(0).permutation(files), strict=True):
+        shutil.copy(other, Path(into, file.name))
 
 
 def answers(checkpoint, data, *, max_new_tokens=400, **options):

@@ -54,7 +54,7 @@ class Summariser:
         questions = [
             Question(
                 messages=partial(messages, text),
-                divisible=len(text) >= _SHORTEST_PART,
+                divisible=_divisible(text),
                 max_new_tokens=self.max_new_tokens,
             )
             for text in texts
@@ -65,9 +65,13 @@ class Summariser:
                 yield texts[place], reply.result
 
 
+def _divisible(text: str) -> bool:
+    return len(text) >= _SHORTEST_PART
+
+
 def _halves(text: str, answer: Generation | Failure) -> tuple[str, ...]:
     """The two parts to ask about in its place, if the text proved too long."""
-    if not (isinstance(answer, Failure) and answer.too_long) or len(text) < _SHORTEST_PART:
+    if not (isinstance(answer, Failure) and answer.too_long) or not _divisible(text):
         return ()
     middle, reach = len(text) // 2, len(text) // 4
     for pattern in _BREAKS:

@@ -17,7 +17,7 @@ from icl_eval.backbones.protocol import ModelOptions
 from icl_eval.data.features.bags import Bags
 from icl_eval.models.connector import Connector
 from tests import tiny_models
-from tests.bags import finding_bags
+from tests.bags import finding_bags, shuffle_features
 from tests.cohorts import Echo, model_rows
 
 SMALL = {"tokens": 4, "heads": 2, "dtype": "float32", "device": "cpu"}
@@ -57,9 +57,7 @@ def test_it_reports_the_findings_of_unseen_slides_and_not_of_shuffled_ones(train
     assert {row.visual_mode for row in model_rows(result)} == {"tokens"}
     assert share_right(result) >= 0.9
 
-    files = sorted((trained / "data" / "features").iterdir())
-    for file, other in zip(files, np.random.default_rng(0).permutation(files), strict=True):
-        shutil.copy(other, tmp_path / file.name)
+    shuffle_features(trained / "data" / "features", tmp_path)
     shuffled = icl_eval.evaluate(
         dataset(trained, tmp_path), model=trained / "checkpoint", k=0, **RUN
     )

@@ -13,6 +13,7 @@ from icl_eval.backbones.local.encoding import Encoder, Inputs
 from icl_eval.backbones.protocol import Request
 from icl_eval.data.features.bags import Bags
 from icl_eval.models.connector import Connector
+from icl_eval.models.sampling import read_patches
 from icl_eval.prompting.messages import Messages, Part, feature_parts
 
 REMEMBERED_SLIDES = 256
@@ -21,7 +22,7 @@ _MARK = uuid.uuid4().hex
 
 
 def slide_tokens(connector: Connector, bags: Bags, case_id: str, most: int) -> torch.Tensor:
-    patches = torch.from_numpy(bags.read(case_id, most)).to(connector.queries.device)
+    patches = read_patches(bags, case_id, most, "even").to(connector.queries.device)
     tokens: torch.Tensor = connector(patches)
     return tokens
 
@@ -84,7 +85,8 @@ class TokenEncoder(Encoder):
         ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False)
         stops = end_tokens(self._model)
         end = next((place for place, token in enumerate(ids) if token in stops), len(ids))
-        return [*ids, *sorted(stops)][: end + ends]
+        stop = ids[end : end + 1] or sorted(stops)[:1]
+        return ids[:end] + stop if ends else ids[:end]
 
     def embed(
         self, rows: Sequence[Sequence[int]], slides: Sequence[torch.Tensor], *, side: str

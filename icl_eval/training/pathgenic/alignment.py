@@ -15,6 +15,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from icl_eval.data.case import Case
 from icl_eval.metrics.protocols import first_words
 from icl_eval.models.connector import Connector
+from icl_eval.models.sampling import read_patches
 from icl_eval.training.data import TrainingData
 from icl_eval.training.pathgenic.settings import Settings
 from icl_eval.training.task import Stage, Task, TrainSettings
@@ -83,7 +84,7 @@ class _Task(Task):
 
     def batch(self, cases: Sequence[Case]) -> dict[str, Any]:
         (case,) = cases
-        bag = torch.from_numpy(self._bags.read(case.id, self._max_patches))
+        bag = read_patches(self._bags, case.id, self._max_patches, "even")
         # Mostly a few queries: hundreds outnumber a small bag, and learn to attend to each other.
         tokens = len(self.network.connector.queries)
         return {

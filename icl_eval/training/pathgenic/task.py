@@ -67,10 +67,9 @@ class PathGenICTask(Task):
             template=template, visuals=as_tokens(data.bags), example_words=settings.example_words
         )
         context = training_context(data, settings, template)
-        self._validation = context.validation
 
         torch.manual_seed(settings.seed)
-        self._model = model = weights.load_model(settings.device, settings.dtype, spread=False)
+        model = weights.load_model(settings.device, settings.dtype, spread=False)
         if settings.gradient_checkpointing:
             model.activation_checkpointing_enable({"use_reentrant": False})
         base = weights.base
@@ -103,7 +102,7 @@ class PathGenICTask(Task):
             settings=settings,
             limit=context_length(model),
         )
-        self._sampler.require_room([*self.cases, *self._validation])
+        self._sampler.require_room([*self.cases, *context.validation])
 
     def batch(self, cases: Sequence[Case]) -> dict[str, Any]:
         return self._batch(cases, self._settings.context_dropout)
@@ -125,7 +124,7 @@ class PathGenICTask(Task):
         return {"embed": embed, "answers": padded}
 
     def validate(self) -> dict[str, float]:
-        cases = self._validation
+        cases = self._sampler.context.validation
         if not cases:
             return {}
         texts = {}
@@ -143,7 +142,7 @@ class PathGenICTask(Task):
     def _request(self, case: Case) -> Request:
         messages, prompt, _ = self._sampler.sample(case, dropout=0)
         wanted = min(VALIDATION_TOKENS, TOKENS_A_WORD * len(case.report.split()) + 16)
-        room = (context_length(self._model) or len(prompt) + wanted) - len(prompt)
+        room = (self._sampler.limit or len(prompt) + wanted) - len(prompt)
         return Request(
             id=case.id, messages=messages, max_new_tokens=min(wanted, room), bags=self._data.bags
         )
