@@ -53,6 +53,7 @@ def build_index(data: Dataset, *, out: StrPath, **settings: Any) -> SavedIndex:
     )
     if processes().is_main:
         saved.save()
+    processes().wait()
     return saved
 
 

@@ -58,7 +58,7 @@ def evaluate(
             for task in plan.tasks
             if task.arm in plan.requested and (task.arm, task.query.id) not in saved
         ]
-        processes().gather([])  # Every process has read the folder before any writes to it.
+        processes().wait()  # Every process has read the folder before any writes to it.
         if missing:
             if is_main:
                 _write_rows(plan, folder, [*baselines, *saved.values()], failures)

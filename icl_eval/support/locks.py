@@ -33,3 +33,4 @@ def claim_folder(path: Path) -> Iterator[Path]:
                 (path / ".lock").unlink(missing_ok=True)
                 path.rmdir()
         lock.release()
+    processes().wait()  # No process goes on to read the folder while another still writes to it.

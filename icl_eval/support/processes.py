@@ -1,11 +1,15 @@
 """Shares work between the processes that `accelerate launch` or `torchrun` started."""
 
+import atexit
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from torch.distributed import ProcessGroup
 
 T = TypeVar("T")
 # Shares of a long run can finish hours apart; torch's default would give up after minutes.
@@ -29,9 +33,15 @@ class Processes:
         """Every process's items, in rank order. Waits for all processes."""
         if self.count == 1:
             return list(items)
-        from accelerate.utils import gather_object
+        from torch.distributed import all_gather_object
 
-        return list(gather_object(list(items)))
+        shares: list[list[T]] = [[]] * self.count
+        all_gather_object(shares, list(items), group=_gathering_group())
+        return [item for share in shares for item in share]
+
+    def wait(self) -> None:
+        """Returns once every process has got here."""
+        self.gather([])
 
 
 @cache
@@ -43,3 +53,28 @@ def processes() -> Processes:
 
     state = PartialState(cpu=not torch.cuda.is_available(), timeout=LONGEST_WAIT)
     return Processes(rank=state.process_index, count=state.num_processes)
+
+
+@cache
+def _gathering_group() -> "ProcessGroup | None":
+    """On CPUs, a group that nothing else refers to, so that its threads can be ended in time.
+
+    A gloo thread takes the GIL to free a gather's tensors, and aborts the process if Python is
+    shutting down by then. Those threads end only with the last reference to their group, and a
+    wrapped network keeps one to the default group.
+    """
+    import torch.distributed as distributed
+
+    if distributed.get_backend() != "gloo":
+        return None
+    group: ProcessGroup = distributed.new_group(timeout=LONGEST_WAIT)
+    atexit.register(_end_gathering)
+    return group
+
+
+def _end_gathering() -> None:
+    import torch.distributed as distributed
+
+    if distributed.is_initialized():  # A caller's own script may have destroyed every group.
+        distributed.destroy_process_group()
+    _gathering_group.cache_clear()

@@ -31,12 +31,12 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
             f"{folder} was trained with {change}. "
             "Finished work is never overwritten: give another --out."
         )
-    processes().gather([])  # Every process has read the folder before any writes to it.
+    processes().wait()  # Every process has read the folder before any writes to it.
     if processes().is_main:
         if change:
             state.discard_first_stage(folder)
         write_text(folder / MANIFEST, manifest.model_dump_json(indent=1))
-    processes().gather([])
+    processes().wait()
 
 
 def _first_change(*manifests: dict[str, Any]) -> str | None:
