@@ -52,7 +52,10 @@ class Template:
         except (jinja2.TemplateError, TypeError, ArithmeticError) as error:
             known = ", ".join([*values, *ROLES])
             raise InputError(f"{self.where}: {error}. It can use: {known}.") from error
-        return _parse(text)
+        messages = _parse(text)
+        if not messages or messages[-1]["role"] != "user":
+            raise InputError(f"{self.where} must end with a user turn, for the model to answer.")
+        return messages
 
     def render(
         self,
@@ -77,8 +80,6 @@ class Template:
         examples = [Shown(report=f"report-{n}-text", images=other) for n in range(k)]
         messages = self.render(query, examples, **{part: f"{part}-text" for part in context})
         text = " ".join(map(text_of, messages)).lower()
-        if not messages or messages[-1]["role"] != "user":
-            raise InputError(f"{self.where} must end with a user turn, for the model to answer.")
         if any(example.report not in text for example in examples):
             raise InputError(f"{self.where} must show the report of each of its `examples`.")
         unused = [part for part in context if f"{part}-text" not in text]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated, Any
+from typing import Any
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -18,7 +18,7 @@ from icl_eval.models.sampling import Sampling, read_patches
 from icl_eval.support.errors import InputError, count, some
 from icl_eval.support.files import digest
 from icl_eval.training.data import TrainingData
-from icl_eval.training.task import Task, TrainSettings
+from icl_eval.training.task import Share, Task, TrainSettings
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class Settings(TrainSettings):
     learning_rate: PositiveFloat = 2e-4
     weight_decay: NonNegativeFloat = 1e-5
     width: PositiveInt = 512
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.25
+    dropout: Share = 0.25
     sampling: Sampling = "even"
 
 

@@ -18,6 +18,8 @@ from pydantic import (
 from icl_eval.data.case import Case
 from icl_eval.support.hardware import Precision
 
+Share = Annotated[float, Field(ge=0, lt=1)]
+
 
 class TrainSettings(BaseModel):
     """Each kind subclasses this, with its paper's defaults and its own settings."""
@@ -29,7 +31,7 @@ class TrainSettings(BaseModel):
     weight_decay: NonNegativeFloat = 0.0
     optimizer: Literal["adam", "adamw"] = "adam"
     schedule: Literal["constant", "cosine"] = "constant"
-    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.0  # A share of all steps.
+    warmup: Share = 0.0  # Of all steps.
     clip: PositiveFloat = 1.0  # The largest gradient norm.
     batch_size: PositiveInt = 1  # Cases in one forward pass.
     # Forward passes in a step, over all processes. By default one each, or as the checkpoint began.

@@ -104,8 +104,10 @@ def test_a_flawed_summary_goes_to_the_second_table(texts, out, rows_of):
     assert "'Right' for 'Left'" in row["reason"]
 
 
-@pytest.mark.parametrize("source", ["Summarise.", "{{ nothing }}", "{% if"])
-def test_a_prompt_must_show_the_report(texts, out, tmp_path, source):
+@pytest.mark.parametrize(
+    "source", ["Summarise.", "{{ nothing }}", "{% if", "{{ report }}{{ assistant }}Summary:"]
+)
+def test_a_prompt_must_show_the_report_and_end_with_the_user(texts, out, tmp_path, source):
     (tmp_path / "own.jinja").write_text(source)
     with pytest.raises(InputError, match=r"own\.jinja"):
         curate(texts, out=out, model=Copier(), prompt=tmp_path / "own.jinja")

@@ -1,14 +1,12 @@
 """PathGenIC's training settings. Where the paper gives a value, it is the default."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from icl_eval.methods.context import Parts
 from icl_eval.support.documents import Text
-from icl_eval.training.task import TrainSettings
-
-Share = Annotated[float, Field(ge=0, lt=1)]
+from icl_eval.training.task import Share, TrainSettings
 
 
 class Settings(TrainSettings):
