@@ -78,8 +78,7 @@ def train(kind: str, data: Dataset, *, out: StrPath, **settings: Any) -> Trained
         task = module.make_task(kind, training, checked)
         used = (*training.train, *training.val)
         content = [
-            (case.id, case.report, case.category, training.vectors[case.id].tobytes().hex())
-            for case in used
+            (case.id, case.report, training.vectors[case.id].tobytes().hex()) for case in used
         ]
         manifest = Manifest(
             kind=kind,

@@ -11,7 +11,7 @@ from icl_eval.support.processes import processes
 from icl_eval.training import state
 
 MAY_CHANGE = ("epochs", "patience", "device", "gradient_checkpointing")
-TOO_LONG_TO_SHOW = ("splits", "patients", "hospitals", "data", "network")
+TOO_LONG_TO_SHOW = ("splits", "patients", "hospitals", "data", "labels", "categories", "network")
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
@@ -47,6 +47,7 @@ def _first_change(*manifests: dict[str, Any]) -> str | None:
             "patients": each["trained_patients"],
             "hospitals": each["trained_hospitals"],
             **each["settings"],
+            **{name: each["network"].get(name) for name in ("labels", "categories")},
             "network": each["network"],
         }
         for each in manifests

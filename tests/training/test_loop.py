@@ -122,7 +122,8 @@ def test_finished_work_is_extended_but_never_overwritten(fit, data, tmp_path):
         train("migen", renamed, out=first.folder, **TINY)
     torch.testing.assert_close(weights(first), before)
 
-    assert fit("m").epochs == fit("whole").epochs
+    unused = replace(data, cases=tuple(replace(c, category="BRCA") for c in data.cases))
+    assert train("migen", unused, out=first.folder, **TINY).epochs == fit("whole").epochs
     shutil.rmtree(first.folder / "training")
     with pytest.raises(InputError, match="cannot be resumed"):
         fit("m")

@@ -168,6 +168,10 @@ def test_a_vlm_trains_with_context_and_runs_the_ablation(family, cli, tmp_path):
         "k1/guideline+feedback",
     ]
 
+    reports.write_text(reports.read_text().replace(",IDC,", ",ductal,"))
+    done = cli("train", "pathgenic", *inputs, "--model", base, "--out", out, *small)
+    assert "trained with other categories" in done.err
+
 
 def test_the_connector_equals_torchs_own_transformer_layers():
     torch.manual_seed(0)

@@ -21,6 +21,7 @@ from icl_eval.prompting.composer import TOKENS_A_WORD, Composer, as_tokens
 from icl_eval.prompting.messages import feature_parts
 from icl_eval.prompting.template import Template
 from icl_eval.support.errors import InputError
+from icl_eval.support.files import digest
 from icl_eval.training.data import TrainingData
 from icl_eval.training.pathgenic.alignment import alignment_stage
 from icl_eval.training.pathgenic.context import training_context
@@ -73,11 +74,13 @@ class PathGenICTask(Task):
         if settings.gradient_checkpointing:
             model.activation_checkpointing_enable({"use_reentrant": False})
         base = weights.base
+        guided = any("guideline" in notes for notes in context.notes.values())
         self.description = {
             "base": str(Path(base.name).resolve()) if base.is_local else base.name,
             "base_revision": base.revision,
             "prompt": template.source,
             "max_patches": settings.max_patches,
+            "categories": digest([case.category for case in data.train]) if guided else None,
             "lora": {"rank": settings.lora_rank, "alpha": settings.lora_alpha},
             "connector": {
                 "feature_width": data.width,
