@@ -96,18 +96,22 @@ def assert_complete_and_paid_once(result, server):
 
 
 def test_a_sweep_survives_every_passing_fault_and_a_rerun_asks_nothing(server, sweep):
-    faults = [error(429, "slow"), error(500, "oops"), HANG_UP, error(503, "loading"), "hang"]
-
-    def script(call):
-        fault = faults[call.number] if call.number < len(faults) else None
-        return time.sleep(3) or HANG_UP if fault == "hang" else fault
-
-    server.script = script
-    result = sweep(timeout=1.5)
+    faults = [error(429, "slow"), error(500, "oops"), HANG_UP, error(503, "loading")]
+    server.script = lambda call: faults[call.number] if call.number < len(faults) else None
+    result = sweep()
     assert_complete_and_paid_once(result, server)
     assert {(row.prompt_tokens, row.output_tokens) for row in model_rows(result)} == {(11, 3)}
     assert_complete_and_paid_once(sweep(concurrency=2, base_url=server.url + "/"), server)
     assert len(server.calls) == len(server.answered) + len(faults)
+
+
+def test_a_request_that_hangs_is_given_up_and_sent_again(server):
+    again = threading.Event()
+    server.script = lambda call: again.set() if call.number else again.wait(30) and HANG_UP
+
+    (result,) = generate(server, "a", timeout=3)
+
+    assert again.is_set() and result.text == f"Report {server.calls[0].prompt}"
 
 
 def test_a_restart_mid_run_loses_nothing(server, sweep):
@@ -142,11 +146,14 @@ def test_a_fatal_error_keeps_the_replies_on_their_way(server, sweep):
     assert_complete_and_paid_once(sweep(), server)
 
 
-def test_ctrl_c_keeps_the_replies_on_their_way(server, sweep, command):
+def test_ctrl_c_keeps_the_replies_on_their_way(server, sweep, command, monkeypatch):
+    noticed = threading.Event()
+    monkeypatch.setattr(workers.log, "warning", lambda *_: noticed.set())
+
     def script(call):
         if call.number == 3:
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        time.sleep(0.5)
+        noticed.wait(30)
 
     server.script = script
     assert command("--concurrency", 4).status == 130
@@ -176,10 +183,17 @@ def test_ctrl_c_in_the_caller_loses_nothing_and_leaves_a_hung_request(
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
-def test_a_rate_limit_pauses_every_worker(server):
-    server.script = lambda call: (
-        error(429, "slow", {"Retry-After": "1"}) if call.number == 1 else time.sleep(0.3)
-    )
+def test_a_rate_limit_pauses_every_worker(server, monkeypatch):
+    paused, back_off = threading.Event(), retries.Retrier._back_off
+    monkeypatch.setattr(retries.Retrier, "_back_off", lambda *a: (back_off(*a), paused.set()))
+
+    def script(call):
+        if call.number == 1:
+            return error(429, "slow", {"Retry-After": "1"})
+        paused.wait(30)
+        return None
+
+    server.script = script
     assert len(list(generate(server, "abcd", concurrency=2))) == 4
     assert min(call.time for call in server.calls[2:]) >= server.calls[1].time + 1
 
