@@ -30,7 +30,8 @@ class Question:
 
 def attempt_fingerprint(model: Model) -> str:
     """A model with no fingerprint gets a new one for each attempt, so no answer is reused."""
-    return model.fingerprint or processes().gather([uuid.uuid4().hex])[0]
+    fingerprint = processes().agreed(model.fingerprint, f"the precision or version of {model.name}")
+    return fingerprint or processes().gather([uuid.uuid4().hex])[0]
 
 
 class Reply(NamedTuple):

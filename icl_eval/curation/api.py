@@ -32,6 +32,7 @@ from icl_eval.support.errors import CaseError, InputError
 from icl_eval.support.files import StrPath
 from icl_eval.support.hardware import Precision
 from icl_eval.support.locks import claim_folder
+from icl_eval.support.processes import processes
 from icl_eval.support.progress import track
 
 log = logging.getLogger(__name__)
@@ -77,6 +78,7 @@ def curate(
 
     `pdfs` is a folder of PDFs, one PDF, or a table of text. Call it again to resume.
     """
+    processes().require_one("curate")
     out = Path(out)
     if ocr not in ("auto", "always"):
         raise InputError(f"--ocr {ocr}: give auto or always.")

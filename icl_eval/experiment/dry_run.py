@@ -18,6 +18,7 @@ from icl_eval.prompting.messages import image_paths, text_of
 from icl_eval.support.documents import validated
 from icl_eval.support.errors import count
 from icl_eval.support.files import StrPath
+from icl_eval.support.processes import processes
 
 # SmolVLM's tokenizer averages 3.5 on OCR reports and 4.6 on rewritten ones.
 CHARACTERS_A_TOKEN = 3.5
@@ -49,6 +50,7 @@ def dry_run(
     **settings: Any,
 ) -> list[Workload]:
     """Take `evaluate`'s arguments, call no model and leave `out` as it is."""
+    processes().require_one("run --dry-run")
     checked = validated(Settings, settings, "Settings")
     requests: dict[str, dict[str, Request]] = defaultdict(dict)
     saved: Counter[str] = Counter()

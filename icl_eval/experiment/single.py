@@ -32,6 +32,7 @@ from icl_eval.retrieval.vectors import Vector, vectors_from_features, vectors_fr
 from icl_eval.support.documents import validated
 from icl_eval.support.errors import CaseError, InputError, count, some
 from icl_eval.support.files import StrPath
+from icl_eval.support.processes import processes
 
 DEFAULT_K = 3
 NEW_SLIDE = ""  # Its id in prompts; no pool case can have it.
@@ -73,6 +74,7 @@ def generate(
     **settings: Any,
 ) -> GeneratedReport:
     """`slide` is a slide or a feature file. With `features` too, they drive retrieval."""
+    processes().require_one("generate")
     if unknown := settings.keys() - SETTINGS:
         raise InputError(f"Not a setting of generate: {some(unknown)}. Known: {sorted(SETTINGS)}.")
     checked = validated(Settings, {**settings, "k": k}, "Settings")

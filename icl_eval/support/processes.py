@@ -3,10 +3,13 @@
 import atexit
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
+
+from icl_eval.support.errors import InputError
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
@@ -43,15 +46,33 @@ class Processes:
         """Returns once every process has got here."""
         self.gather([])
 
+    def agreed(self, value: T, what: str) -> T:
+        """`value`, if every process has the same. Each picks a precision for its own hardware."""
+        if any(other != value for other in self.gather([value])):
+            raise InputError(
+                f"The processes differ in {what}. Give them all one --dtype and the same files."
+            )
+        return value
+
+    def require_one(self, command: str) -> None:
+        if self.count > 1:
+            raise InputError(f"`{command}` runs in one process. Start it without a launcher.")
+
 
 @cache
 def processes() -> Processes:
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+    launched = int(os.environ.get("WORLD_SIZE", 1))
+    if launched == 1:
         return Processes(rank=0, count=1)
     import torch
     from accelerate import PartialState
 
     state = PartialState(cpu=not torch.cuda.is_available(), timeout=LONGEST_WAIT)
+    if state.num_processes != launched:
+        raise InputError(
+            f"{launched} processes were launched, but accelerate was already set up for "
+            f"{state.num_processes}. Without GPUs, make yours with Accelerator(cpu=True)."
+        )
     return Processes(rank=state.process_index, count=state.num_processes)
 
 
@@ -65,9 +86,9 @@ def _gathering_group() -> "ProcessGroup | None":
     """
     import torch.distributed as distributed
 
-    if distributed.get_backend() != "gloo":
+    if "gloo" not in distributed.get_backend_config():
         return None
-    group: ProcessGroup = distributed.new_group(timeout=LONGEST_WAIT)
+    group: ProcessGroup = distributed.new_group(backend="gloo", timeout=LONGEST_WAIT)
     atexit.register(_end_gathering)
     return group
 
@@ -75,6 +96,6 @@ def _gathering_group() -> "ProcessGroup | None":
 def _end_gathering() -> None:
     import torch.distributed as distributed
 
-    if distributed.is_initialized():  # A caller's own script may have destroyed every group.
-        distributed.destroy_process_group()
+    with suppress(ValueError):  # A caller's own script may have destroyed every group.
+        distributed.destroy_process_group(_gathering_group())
     _gathering_group.cache_clear()

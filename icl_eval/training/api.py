@@ -58,7 +58,7 @@ def train(kind: str, data: Dataset, *, out: StrPath, **settings: Any) -> Trained
     begun = read_json(Path(out, MANIFEST))["settings"] if is_checkpoint(Path(out)) else {}
     resolved = {
         "device": device,
-        "dtype": checked.dtype or choose_precision(device),
+        "dtype": processes().agreed(checked.dtype or choose_precision(device), "precision"),
         "accumulate": checked.accumulate or begun.get("accumulate") or processes().count,
     }
     checked = checked.model_copy(update=resolved)
