@@ -105,13 +105,15 @@ def test_a_sweep_survives_every_passing_fault_and_a_rerun_asks_nothing(server, s
     assert len(server.calls) == len(server.answered) + len(faults)
 
 
-def test_a_request_that_hangs_is_given_up_and_sent_again(server):
+def test_a_request_that_hangs_is_given_up_and_sent_again(server, sweep):
     again = threading.Event()
     server.script = lambda call: again.set() if call.number else again.wait(30) and HANG_UP
 
-    (result,) = generate(server, "a", timeout=3)
+    (row,) = model_rows(sweep(k=1, limit=1, timeout=3))
 
-    assert again.is_set() and result.text == f"Report {server.calls[0].prompt}"
+    first, second = server.calls
+    assert again.is_set() and row.prediction == f"Report {first.prompt}"
+    assert second.time - first.time < 30  # The client gave up, before the server did.
 
 
 def test_a_restart_mid_run_loses_nothing(server, sweep):
