@@ -9,7 +9,6 @@ data from ICL_EVAL_TEST_DATA, and resumes if it is run again, so folds can first
 
 import argparse
 import csv
-import json
 import logging
 import random
 from collections import Counter
@@ -20,6 +19,7 @@ from common import DATA
 
 import icl_eval
 from icl_eval.report.terminal import print_scores
+from icl_eval.support.lines import write_lines
 
 FOLDS = 5
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -78,7 +78,7 @@ def ablate(reports, splits, exclude, out):
 
 
 def report(rows, path):
-    path.write_text("".join(f"{json.dumps(asdict(row))}\n" for row in rows))
+    write_lines(path, map(asdict, rows))
     scores = icl_eval.score_file(path)
     print_scores(scores)
     trained = [row.arm for row in rows if row.model]

@@ -27,6 +27,7 @@ def _distinct(values: tuple[T, ...]) -> tuple[T, ...]:
 
 
 Text = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
+Share = Annotated[float, Field(ge=0, lt=1)]
 File = Annotated[Path, AfterValidator(Path.absolute)]
 Several = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
 Commas = Annotated[

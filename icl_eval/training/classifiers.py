@@ -15,10 +15,11 @@ from icl_eval.data.labels import read_labels
 from icl_eval.metrics.labels import macro_scores
 from icl_eval.models.classifiers.network import Classifier
 from icl_eval.models.sampling import Sampling, read_patches
+from icl_eval.support.documents import Share
 from icl_eval.support.errors import InputError, count, some
 from icl_eval.support.files import digest
 from icl_eval.training.data import TrainingData
-from icl_eval.training.task import Share, Task, TrainSettings
+from icl_eval.training.task import Task, TrainSettings
 
 log = logging.getLogger(__name__)
 

@@ -2,13 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from pydantic import (
     BaseModel,
     ConfigDict,
-    Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -16,9 +15,8 @@ from pydantic import (
 )
 
 from icl_eval.data.case import Case
+from icl_eval.support.documents import Share
 from icl_eval.support.hardware import Precision
-
-Share = Annotated[float, Field(ge=0, lt=1)]
 
 
 class TrainSettings(BaseModel):

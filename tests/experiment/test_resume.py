@@ -25,6 +25,7 @@ from tests.cohorts import (
     rows_of,
     write_cohort,
 )
+from tests.launching import TORCHRUN
 
 
 @pytest.fixture
@@ -189,17 +190,8 @@ class Stalls(Echo):
 
 
 def launch(*words, **environment):
-    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
-    command += [
-        "--rdzv-backend",
-        "c10d",
-        "--rdzv-endpoint",
-        "127.0.0.1:0",
-        "--local-addr",
-        "127.0.0.1",
-    ]
     return subprocess.Popen(
-        [*command, "-m", "icl_eval", *map(str, words)],
+        [*TORCHRUN, "-m", "icl_eval", *map(str, words)],
         env=os.environ | environment,
         cwd=Path(__file__).parents[2],
         stdout=subprocess.PIPE,

@@ -1,7 +1,6 @@
 import os
 import shutil
 import subprocess
-import sys
 
 import h5py
 import numpy as np
@@ -12,6 +11,7 @@ from PIL import Image
 from icl_eval.slides import encoder
 from icl_eval.slides.embedding import SlideEmbedder, embed
 from icl_eval.support.errors import CaseError, InputError
+from tests.launching import TORCHRUN
 
 
 def features(path):
@@ -165,9 +165,7 @@ def test_two_processes_give_the_features_of_one(folder, tmp_path, tiny_recipe, m
     (folder / "junk.svs").touch()  # It falls to the second process; the first must report it.
     launched = subprocess.run(
         [
-            *(sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"),
-            *("--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"),
-            *("--local-addr", "127.0.0.1", "-m", "icl_eval", "embed", folder),
+            *(*TORCHRUN, "-m", "icl_eval", "embed", folder),
             *("--out", tmp_path / "two", "--encoder", tiny_recipe.encoder),
         ],
         capture_output=True,

@@ -10,14 +10,15 @@ import pytest
 from icl_eval.support.errors import InputError
 from icl_eval.support.processes import processes
 from tests.bags import finding_bags
+from tests.launching import TORCHRUN
 
 HERE = Path(__file__).parent
 
 
-def python(*words):
+def run(*words):
     environment = os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
     done = subprocess.run(
-        [sys.executable, *words],
+        words,
         env=environment,
         cwd=HERE.parents[1],
         capture_output=True,
@@ -30,7 +31,7 @@ def python(*words):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It forks after importing torch.")
 def test_processes_that_exit_straight_after_a_gather_do_not_abort():
-    done = python(HERE / "exiting_pairs.py")
+    done = run(sys.executable, HERE / "exiting_pairs.py")
 
     assert set(done.stdout.split()) == {"0"}, done.stderr
     assert "Traceback" not in done.stderr
@@ -41,9 +42,8 @@ def outcomes(tmp_path_factory):
     """What each of two processes met in launched_script.py."""
     out = tmp_path_factory.mktemp("launched")
     sources = finding_bags(out, cases=(9, 2, 2)).sources
-    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     script = ["-m", "tests.support.launched_script", sources.reports, sources.features, out]
-    python(*torchrun, "--nproc-per-node=2", *script)
+    run(*TORCHRUN, *script)
     return [json.loads((out / f"{rank}.json").read_text()) for rank in (0, 1)]
 
 

@@ -1,7 +1,6 @@
 import json
 import shutil
 import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
@@ -14,6 +13,7 @@ from icl_eval.training.api import train
 from icl_eval.training.generators import GeneratorTask
 from tests import tiny_models
 from tests.bags import finding_bags
+from tests.launching import TORCHRUN
 
 TINY = {"width": 8, "heads": 2, "layers": 1, "feed_forward": 8, "max_tokens": 12, "epochs": 3}
 TINY |= {"batch_size": 2, "learning_rate": 1e-2, "dtype": "float32", "device": "cpu"}
@@ -140,16 +140,10 @@ def test_two_processes_train_as_one_does_and_one_resumes_their_work(kind, data, 
         settings = {"model": base, "tokens": 2, "context": "none", "alignment_epochs": 1}
     # The last step of an epoch has one case, so one process has none.
     settings = settings | {"batch_size": 2, "accumulate": 2, "epochs": 2, "dtype": "float32"}
-    launch = [
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-        "--nproc-per-node=2",
-    ]
     command = ["train", kind, data.sources.reports, "--features", data.sources.features]
     options = ["--out", tmp_path / "two", *(f"--set={n}={value}" for n, value in settings.items())]
     done = subprocess.run(
-        [sys.executable, "-m", *launch, "-m", "--", "icl_eval", *command, *options],
+        [*TORCHRUN, "-m", "--", "icl_eval", *command, *options],
         capture_output=True,
         text=True,
         timeout=300,

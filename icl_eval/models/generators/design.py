@@ -1,8 +1,8 @@
 """The sizes of a generator, and how it decodes. The defaults are WsiCaption's."""
 
-from typing import Annotated
-
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationInfo, field_validator
+
+from icl_eval.support.documents import Share
 
 
 class Design(BaseModel):
@@ -12,7 +12,7 @@ class Design(BaseModel):
     width: PositiveInt = Field(default=512, validate_default=True)
     layers: PositiveInt = 3  # Of the encoder, and of the decoder.
     feed_forward: PositiveInt = 512
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    dropout: Share = 0.1
     max_tokens: PositiveInt = 600
     beams: PositiveInt = 3
     block_trigrams: bool = True

@@ -5,8 +5,8 @@ from typing import Literal
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from icl_eval.methods.context import Parts
-from icl_eval.support.documents import Text
-from icl_eval.training.task import Share, TrainSettings
+from icl_eval.support.documents import Share, Text
+from icl_eval.training.task import TrainSettings
 
 
 class Settings(TrainSettings):
