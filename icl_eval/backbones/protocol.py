@@ -30,6 +30,7 @@ class Generation:
     finish: Literal["stop", "length", "refusal"] = "stop"
     prompt_tokens: int | None = None
     output_tokens: int | None = None
+    thoughts: str | None = None  # A reasoning model's working. Kept, and never scored.
     messages: Messages | None = None  # What the model saw, if that differs from the request.
 
 
