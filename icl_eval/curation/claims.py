@@ -10,10 +10,10 @@ from rapidfuzz import fuzz, process
 from icl_eval.metrics.clinical import staging
 from icl_eval.metrics.clinical.diagnosis import leading_diagnosis, stated_types
 from icl_eval.metrics.clinical.findings import Findings, extract_findings
+from icl_eval.metrics.clinical.involvement import every_verdict
 from icl_eval.metrics.clinical.lexicon import load_lexicon
 from icl_eval.metrics.clinical.mentions import Reading, read
 from icl_eval.metrics.clinical.receptors import every_result
-from icl_eval.metrics.clinical.spread import every_verdict
 
 _RECEPTORS = ("her2", "er", "pr")
 _SPREAD = {  # Each field, and its name in the lexicon.

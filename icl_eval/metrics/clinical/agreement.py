@@ -22,6 +22,13 @@ _COEXISTING = (
 )
 _SEVERITY = {"benign": 0, "uncertain": 1.5, "premalignant": 1.5, "in situ": 2, "malignant": 3}
 _GRADES = {"low": ("1", "2"), "high": ("3", "4")}
+GRAVE_ERRORS = {  # By field.
+    "organ": "wrong organ",
+    "behaviour": "benign against malignant",
+    "side": "wrong side",
+    "margins": "margins",
+    "nodes": "nodes",
+}
 log = logging.getLogger(__name__)
 
 
@@ -48,12 +55,7 @@ def clinical_signature() -> str:
 
 def clinical_agreement(predictions: Sequence[str], references: Sequence[str]) -> list[float]:
     """A score in [0, 1] for each pair."""
-    if len(predictions) != len(references):
-        raise InputError(
-            f"There are {count(len(predictions), 'prediction')} for "
-            f"{count(len(references), 'reference')}. Give one for each."
-        )
-    findings = {text: extract_findings(text) for text in {*predictions, *references}}
+    findings = _read_all(predictions, references)
     scores, unreadable = [], set()
     for prediction, reference in zip(predictions, references, strict=True):
         parts, _ = _compare(findings[prediction], findings[reference])
@@ -68,6 +70,31 @@ def clinical_agreement(predictions: Sequence[str], references: Sequence[str]) ->
             len(set(references)),
         )
     return scores
+
+
+def grave_errors(predictions: Sequence[str], references: Sequence[str]) -> list[tuple[str, ...]]:
+    """Each pair's kinds of grave error, of GRAVE_ERRORS. Silence is no error."""
+    findings = _read_all(predictions, references)
+    return [
+        tuple(
+            kind
+            for comparison in _compare(findings[prediction], findings[reference])[1]
+            if (kind := GRAVE_ERRORS.get(comparison.field))
+            and comparison.predicted
+            and comparison.reference
+            and not comparison.credit
+        )
+        for prediction, reference in zip(predictions, references, strict=True)
+    ]
+
+
+def _read_all(predictions: Sequence[str], references: Sequence[str]) -> dict[str, Findings]:
+    if len(predictions) != len(references):
+        raise InputError(
+            f"There are {count(len(predictions), 'prediction')} for "
+            f"{count(len(references), 'reference')}. Give one for each."
+        )
+    return {text: extract_findings(text) for text in {*predictions, *references}}
 
 
 def explain(prediction: str, reference: str) -> Explanation:

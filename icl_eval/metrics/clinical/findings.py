@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from icl_eval.metrics.clinical import diagnosis, spread, staging
+from icl_eval.metrics.clinical import diagnosis, involvement, staging
 from icl_eval.metrics.clinical.diagnosis import Diagnosis
 from icl_eval.metrics.clinical.finding import Finding
 from icl_eval.metrics.clinical.lexicon import Lexicon, load_lexicon
@@ -94,9 +94,9 @@ def _extract(text: str, lexicon: Lexicon) -> Findings:
         gleason=staging.choose_gleason(reading),
         pt=pt,
         pn=pn,
-        margins=spread.margin_status(reading),
-        lymphovascular_invasion=spread.vascular_invasion(reading),
-        nodes=_nodes_from_stage(pn) if pn else spread.node_status(reading),
+        margins=involvement.margin_status(reading),
+        lymphovascular_invasion=involvement.vascular_invasion(reading),
+        nodes=_nodes_from_stage(pn) if pn else involvement.node_status(reading),
         diagnoses=tuple(diagnoses),
         features=_features(reading),
     )

@@ -3,7 +3,7 @@ import statistics
 
 import pytest
 
-from icl_eval.metrics.clinical.agreement import clinical_agreement, explain
+from icl_eval.metrics.clinical.agreement import clinical_agreement, explain, grave_errors
 from icl_eval.support.errors import InputError
 
 REFERENCE = (
@@ -91,6 +91,16 @@ def test_a_reference_with_no_finding_is_reported_and_matches_only_itself(caplog)
     scores = clinical_agreement([reference, "Lorem ipsum.", "", ""], [reference] * 3 + [""])
     assert scores == [1, 0, 0, 0]
     assert "2 references of 2" in caplog.text
+
+
+def test_grave_errors_are_contradictions_and_never_silence():
+    predictions = [REFERENCE, "", "Lung: hamartoma.", "Breast: carcinoma. Margins involved."]
+    assert grave_errors(predictions, [REFERENCE] * 4) == [
+        (),
+        (),
+        ("wrong organ", "benign against malignant"),
+        ("margins",),
+    ]
 
 
 def test_unequal_lists_are_refused():

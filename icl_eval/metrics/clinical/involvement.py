@@ -1,4 +1,4 @@
-"""Reads how far a tumour has spread: margins, lymphovascular invasion and nodes."""
+"""Reads whether tumour involves the margins, the vessels and the lymph nodes."""
 
 import re
 from collections.abc import Iterable, Iterator
