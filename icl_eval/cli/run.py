@@ -1,4 +1,4 @@
-"""Commands around a run: demo, run, check and prompts."""
+"""Commands around a run: demo, run and prompts."""
 
 import logging
 from pathlib import Path
@@ -122,28 +122,6 @@ def run(
     if experiment.out is None:
         raise InputError("Give --out, a folder for the results.")
     _finish(evaluate(experiment.dataset(), **experiment.arguments()))
-
-
-@commands.command()
-def check(
-    reports: shared.Reports,
-    slides: shared.Slides = None,
-    features: shared.Features = None,
-    splits: shared.Splits = None,
-    seed: shared.Seed = None,
-    mpp: shared.Mpp = None,
-    protocol: scoring.ProtocolOption = None,
-    length: Annotated[int | None, option("N", "Move the protocol's cut to N tokens.")] = None,
-) -> None:
-    """Say what was read, what is unmatched, and which patients cross splits."""
-    from icl_eval.data.dataset import load_dataset
-    from icl_eval.experiment import checking
-
-    data = load_dataset(reports, slides=slides, features=features, splits=splits, seed=seed or 0)
-    found = checking.check(data, **given({"protocol": protocol, "length": length, "mpp": mpp}))
-    _print(str(found))
-    if found.unreadable:
-        raise typer.Exit(SOME_FAILED)
 
 
 @commands.command()

@@ -1,4 +1,4 @@
-"""The `embed` command."""
+"""The `check` and `embed` commands."""
 
 import logging
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from icl_eval.cli import options as shared
+from icl_eval.cli import score_options as scoring
 from icl_eval.cli.options import given, option
 from icl_eval.report.layout import printable
 from icl_eval.support.errors import count
@@ -14,6 +15,28 @@ from icl_eval.support.processes import processes
 
 commands = typer.Typer()
 log = logging.getLogger(__name__)
+
+
+@commands.command()
+def check(
+    reports: shared.Reports,
+    slides: shared.Slides = None,
+    features: shared.Features = None,
+    splits: shared.Splits = None,
+    seed: shared.Seed = None,
+    mpp: shared.Mpp = None,
+    protocol: scoring.ProtocolOption = None,
+    length: Annotated[int | None, option("N", "Move the protocol's cut to N tokens.")] = None,
+) -> None:
+    """Say what was read, what is unmatched, and which patients cross splits."""
+    from icl_eval.data.dataset import load_dataset
+    from icl_eval.experiment import checking
+
+    data = load_dataset(reports, slides=slides, features=features, splits=splits, seed=seed or 0)
+    found = checking.check(data, **given({"protocol": protocol, "length": length, "mpp": mpp}))
+    print("\n".join(map(printable, str(found).split("\n"))))
+    if found.unreadable:
+        raise typer.Exit(1)
 
 
 @commands.command()
