@@ -22,7 +22,7 @@ import tifffile
 from common import DATA, measure_process, timed
 from PIL import Image
 
-from icl_eval.slides.embedding import embed
+from icl_eval.slides.feature_folder import embed
 from icl_eval.slides.recipe import TileRecipe
 from icl_eval.slides.threads import map_ahead
 from icl_eval.support.hub import locate_model
@@ -80,7 +80,7 @@ def speed(folder, options):
     import torch
     from transformers import AutoImageProcessor, AutoModel
 
-    from icl_eval.slides.encoder import TileEncoder
+    from icl_eval.slides.encoders.network import TileEncoder
 
     path = folder / "slide.tiff"
     write_slide(path, side=None, tiles=options.tiles, magnification=options.magnification)

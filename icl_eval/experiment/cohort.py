@@ -82,7 +82,7 @@ class Cohort:
         if data.store is not None:
             found = vectors_from_features(cases, data.store, recipe.pooling)
         else:
-            from icl_eval.slides.embedding import SlideEmbedder
+            from icl_eval.slides.feature_cache import SlideEmbedder
 
             embedder = SlideEmbedder(
                 recipe.tiles, mpp=settings.mpp, dtype=settings.dtype, device=settings.device

@@ -16,16 +16,16 @@ from icl_eval.support.files import StrPath
 from icl_eval.support.processes import processes
 
 if TYPE_CHECKING:
-    from icl_eval.slides.embedding import EmbedResult
+    from icl_eval.slides.feature_folder import EmbedResult
 
 
 def embed(slides: StrPath, *, out: StrPath, **settings: Any) -> "EmbedResult":
     """Write patch features, one .h5 file a slide. See `IndexSettings`."""
-    from icl_eval.slides import embedding
+    from icl_eval.slides import feature_folder
 
     checked = validated(IndexSettings, settings, "Settings")
     hardware = checked.model_dump(include={"mpp", "dtype", "device"})
-    return embedding.embed(slides, out=out, recipe=checked.recipe().tiles, **hardware)
+    return feature_folder.embed(slides, out=out, recipe=checked.recipe().tiles, **hardware)
 
 
 def build_index(data: Dataset, *, out: StrPath, **settings: Any) -> SavedIndex:

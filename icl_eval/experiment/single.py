@@ -159,7 +159,7 @@ def _features(
             f"made by another program. Extract {source}'s the same way, and give --features FILE."
         )
     else:
-        from icl_eval.slides.embedding import SlideEmbedder
+        from icl_eval.slides.feature_cache import SlideEmbedder
 
         tiling = {name: saved.origin[name] for name in ("encoder", "tile_size", "mpp")}
         tiles = saved.recipe.tiles.model_copy(update=tiling)

@@ -21,7 +21,7 @@ from icl_eval.support.processes import processes
 from icl_eval.support.progress import map_in_threads
 
 if TYPE_CHECKING:
-    from icl_eval.slides.embedding import SlideEmbedder
+    from icl_eval.slides.feature_cache import SlideEmbedder
 
 Vector = NDArray[np.float64]
 READERS = 4  # Bags in memory at once.

@@ -7,7 +7,7 @@ from PIL import Image
 from torch.nn import functional
 
 from icl_eval.retrieval.recipe import load_recipe
-from icl_eval.slides.encoder import TileEncoder
+from icl_eval.slides.encoders.network import TileEncoder
 from icl_eval.support.hub import locate_model
 from scripts.convert_dino import convert
 

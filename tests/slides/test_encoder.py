@@ -6,7 +6,7 @@ import torch
 import transformers
 from PIL import Image
 
-from icl_eval.slides.embedding import SlideEmbedder
+from icl_eval.slides.feature_cache import SlideEmbedder
 from icl_eval.slides.recipe import TileRecipe
 from icl_eval.support.errors import InputError
 

@@ -8,8 +8,9 @@ import pytest
 import tifffile
 from PIL import Image
 
-from icl_eval.slides import encoder
-from icl_eval.slides.embedding import SlideEmbedder, embed
+from icl_eval.slides.encoders import network
+from icl_eval.slides.feature_cache import SlideEmbedder
+from icl_eval.slides.feature_folder import embed
 from icl_eval.support.errors import CaseError, InputError
 from tests.launching import TORCHRUN
 
@@ -79,7 +80,7 @@ def test_a_full_disk_leaves_nothing_half_written(drawn, tiny_recipe, empty_cache
 
 
 def test_features_that_are_not_finite_fail_the_slide(drawn, tiny_recipe, monkeypatch):
-    monkeypatch.setattr(encoder.TileEncoder, "_pool", lambda _, out: out.pooler_output / 0)
+    monkeypatch.setattr(network.TileEncoder, "_pool", lambda _, out: out.pooler_output / 0)
     for outcome in SlideEmbedder(tiny_recipe).embed(list(drawn.values())).values():
         assert isinstance(outcome, CaseError) and "not finite" in str(outcome)
 
@@ -95,7 +96,7 @@ def test_the_cache_answers_only_the_same_question(folder, tmp_path, tiny_recipe,
     first = ask()
     original = features(first)
     with monkeypatch.context() as patch:
-        patch.delattr(encoder, "TileEncoder")
+        patch.delattr(SlideEmbedder, "_compute")
         assert ask() == ask(mpp=0.25) == first
 
     os.truncate(first, first.stat().st_size - 100)

@@ -24,7 +24,7 @@ from icl_eval.support.hub import locate_model
 from icl_eval.support.progress import progress
 
 if TYPE_CHECKING:
-    from icl_eval.slides.encoder import TileEncoder
+    from icl_eval.slides.encoders.network import TileEncoder
 
 Outcome = Path | CaseError
 OnDone = Callable[[Path, Outcome], None]
@@ -106,7 +106,7 @@ class SlideEmbedder:
 
     @cached_property
     def _encoder(self) -> "TileEncoder":
-        from icl_eval.slides.encoder import TileEncoder  # torch takes seconds to import.
+        from icl_eval.slides.encoders.network import TileEncoder  # torch takes seconds to import.
 
         return TileEncoder(
             self._source, tile_size=self.recipe.tile_size, dtype=self._dtype, device=self._device

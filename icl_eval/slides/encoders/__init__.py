@@ -1,0 +1,1 @@
+"""Patch encoders: from tiles to feature vectors."""
