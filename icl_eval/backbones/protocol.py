@@ -18,6 +18,8 @@ class Request:
     id: str
     messages: Messages
     max_new_tokens: int
+    temperature: float = 0  # 0 is greedy.
+    seed: int = 0  # A sampled text depends on the request and on this alone.
     # Requests of one group arrive together, shortest first, and their prompts share prefixes.
     group: str = ""
     bags: Bags | None = field(default=None, repr=False)  # In visual mode `tokens`.
@@ -59,6 +61,7 @@ class Model:
     sees_images: bool = True
     checkpoint: Checkpoint | None = None  # Set for models from `train`, which read features.
     takes_examples: bool = True  # If not, its one arm is k = 0.
+    samples: bool = True  # If not, it gives one answer whatever the temperature.
     own_prompt: str | None = None  # The template that it was trained with.
 
     @property
