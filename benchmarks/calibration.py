@@ -11,10 +11,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from icl_eval.metrics.bleu import corpus_bleu
-from icl_eval.metrics.statistics import Statistics, mean_of
-from icl_eval.metrics.tokens import TokenPairs
-from icl_eval.metrics.uncertainty import Bootstrap
+from icl_eval.metrics.statistics.bootstrap import Bootstrap
+from icl_eval.metrics.statistics.totals import Statistics, mean_of
+from icl_eval.metrics.text.bleu import corpus_bleu
+from icl_eval.metrics.text.tokens import TokenPairs
 
 # Draws one arm's statistics, given each case's patient.
 Draw = Callable[[np.random.Generator, np.ndarray], Statistics]

@@ -20,7 +20,7 @@ sys.path.insert(0, str(ROOT))
 
 
 from icl_eval.data.labels import read_labels  # noqa: E402
-from icl_eval.metrics.labels import label_in_report, score_labels  # noqa: E402
+from icl_eval.metrics.labels.scores import label_in_report, score_labels  # noqa: E402
 from icl_eval.models.classifiers.network import CLASSIFIERS  # noqa: E402
 from icl_eval.models.generators.network import GENERATORS  # noqa: E402
 from icl_eval.report.labels import print_label_scores  # noqa: E402

@@ -24,9 +24,9 @@ from playwright.sync_api import sync_playwright
 
 from icl_eval.data.prediction import Prediction
 from icl_eval.experiment.folder import RunFolder
-from icl_eval.metrics.audit import copied_share
+from icl_eval.metrics.results.audit import copied_share
+from icl_eval.metrics.results.scoring import score_arms
 from icl_eval.metrics.scorer import Scorer
-from icl_eval.metrics.scores import score_arms
 from icl_eval.report.page.write import write_report
 
 MODEL_FREE = ("copy-nearest", "consensus", "constant", "random", "random-same-hospital")

@@ -9,7 +9,7 @@ from collections import defaultdict
 
 from nltk.corpus import wordnet
 
-from icl_eval.metrics.wordnet.synonyms import TABLE
+from icl_eval.metrics.text.wordnet.synonyms import TABLE
 
 PARTS_OF_SPEECH = {"n": "noun", "v": "verb", "a": "adj", "r": "adv"}
 

@@ -57,7 +57,7 @@ def score(
 ) -> None:
     """Score generated reports, with 95% intervals over patients."""
     from icl_eval.metrics.api import score_file
-    from icl_eval.metrics.scores import BREAKDOWNS
+    from icl_eval.metrics.results.scoring import BREAKDOWNS
     from icl_eval.report.terminal import print_scores
     from icl_eval.support.spreadsheet import write_csv
 

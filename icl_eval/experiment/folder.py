@@ -12,8 +12,8 @@ import yaml
 
 from icl_eval.data.prediction import Prediction
 from icl_eval.experiment.rows import FailedCase
-from icl_eval.metrics.labels import LabelScores
-from icl_eval.metrics.scores import Scores
+from icl_eval.metrics.labels.scores import LabelScores
+from icl_eval.metrics.results.scoring import Scores
 from icl_eval.report.page.write import PAGE
 from icl_eval.support.documents import read_yaml, require_version
 from icl_eval.support.errors import InputError

@@ -12,8 +12,8 @@ from icl_eval.data.labels import read_labels
 from icl_eval.data.prediction import Prediction
 from icl_eval.experiment.settings import Settings
 from icl_eval.methods.vote import majority
-from icl_eval.metrics.label_reading import require_extractable
-from icl_eval.metrics.labels import LabelScores, label_in_report, score_labels
+from icl_eval.metrics.labels.reading import require_extractable
+from icl_eval.metrics.labels.scores import LabelScores, label_in_report, score_labels
 from icl_eval.models.checkpoint import Checkpoint
 from icl_eval.retrieval.selection import Retriever
 from icl_eval.support.errors import InputError

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from icl_eval.data.prediction import Prediction
 from icl_eval.experiment.rows import FailedCase
-from icl_eval.metrics.labels import LabelScores
-from icl_eval.metrics.scores import Scores
+from icl_eval.metrics.labels.scores import LabelScores
+from icl_eval.metrics.results.scoring import Scores
 from icl_eval.report.notebook import scores_html
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any
 
 from icl_eval.data.case import Case
 from icl_eval.data.prediction import Prediction
-from icl_eval.metrics.audit import copied_share
+from icl_eval.metrics.results.audit import copied_share
 from icl_eval.retrieval.selection import Examples
 
 

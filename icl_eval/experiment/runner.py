@@ -19,7 +19,7 @@ from icl_eval.experiment.rows import FailedCase
 from icl_eval.experiment.settings import Settings
 from icl_eval.experiment.sweep import Task
 from icl_eval.experiment.tally import Slot
-from icl_eval.metrics.scores import score_arms
+from icl_eval.metrics.results.scoring import score_arms
 from icl_eval.report.page.write import write_report
 from icl_eval.support.documents import validated
 from icl_eval.support.files import StrPath

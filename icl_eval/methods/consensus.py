@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from icl_eval.metrics.agreement import agreement_matrix
+from icl_eval.metrics.text.mutual_bleu import agreement_matrix
 
 Decoding = Literal["greedy", "consensus"]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from icl_eval.metrics.agreement import mean_agreement
+from icl_eval.metrics.text.mutual_bleu import mean_agreement
 from icl_eval.retrieval.selection import Examples, Retriever
 
 CONSENSUS_NEIGHBOURS = 10

@@ -13,11 +13,11 @@ from icl_eval.data.prediction import Prediction
 from icl_eval.data.prediction_files import read_predictions, unpredicted_notes
 from icl_eval.data.tables import cell_text
 from icl_eval.metrics.names import TITLES
-from icl_eval.metrics.notes import ONE_PATIENT
-from icl_eval.metrics.paired import PairedScores, compare_sources
+from icl_eval.metrics.results.notes import ONE_PATIENT
+from icl_eval.metrics.results.paired import PairedScores, compare_sources
+from icl_eval.metrics.results.scoring import Scores, score_arms
 from icl_eval.metrics.scorer import Scorer
-from icl_eval.metrics.scores import Scores, score_arms
-from icl_eval.metrics.uncertainty import Estimate
+from icl_eval.metrics.statistics.bootstrap import Estimate
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import StrPath
 

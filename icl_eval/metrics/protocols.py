@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from icl_eval.metrics.cleaning import histgen_tokens, pathtext_tokens
+from icl_eval.metrics.text.cleaning import histgen_tokens, pathtext_tokens
 from icl_eval.support.errors import InputError
 
 

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from icl_eval.metrics import meteor_jar
-from icl_eval.metrics.bleu import corpus_bleu, sentence_bleu
-from icl_eval.metrics.meteor import meteor
 from icl_eval.metrics.names import FAMILIES, metric_keys
 from icl_eval.metrics.protocols import find_protocol, first_words
-from icl_eval.metrics.rouge import coco_rouge_l, rouge_l
-from icl_eval.metrics.statistics import Statistics, f_measure, mean_of, ratio
-from icl_eval.metrics.tokens import TokenPairs
-from icl_eval.metrics.vocabulary import read_vocabulary
+from icl_eval.metrics.statistics.totals import Statistics, f_measure, mean_of, ratio
+from icl_eval.metrics.text import meteor_jar
+from icl_eval.metrics.text.bleu import corpus_bleu, sentence_bleu
+from icl_eval.metrics.text.meteor import meteor
+from icl_eval.metrics.text.rouge import coco_rouge_l, rouge_l
+from icl_eval.metrics.text.tokens import TokenPairs
+from icl_eval.metrics.text.vocabulary import read_vocabulary
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import StrPath
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from icl_eval.metrics.comparisons import Comparison, Kind
 from icl_eval.metrics.names import TITLES
-from icl_eval.metrics.results import ArmScores
-from icl_eval.metrics.scores import Scores
-from icl_eval.metrics.uncertainty import LEVEL
+from icl_eval.metrics.results.comparisons import Comparison, Kind
+from icl_eval.metrics.results.schema import ArmScores
+from icl_eval.metrics.results.scoring import Scores
+from icl_eval.metrics.statistics.bootstrap import LEVEL
 from icl_eval.report.wording import difference_cells, name_with_mode, visual_mode
 from icl_eval.support.errors import some
 

@@ -5,9 +5,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from icl_eval.metrics.labels import LabelScores
-from icl_eval.metrics.results import flat
-from icl_eval.metrics.scores import Scores
+from icl_eval.metrics.labels.scores import LabelScores
+from icl_eval.metrics.results.schema import flat
+from icl_eval.metrics.results.scoring import Scores
 from icl_eval.report import tables
 from icl_eval.report.figures import save_plot
 from icl_eval.report.markup import latex, markdown

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from icl_eval.metrics.labels import MEASURES, LabelScores
-from icl_eval.metrics.uncertainty import Estimate
+from icl_eval.metrics.labels.scores import MEASURES, LabelScores
+from icl_eval.metrics.statistics.bootstrap import Estimate
 from icl_eval.report.layout import Line, paragraph, table
 from icl_eval.report.wording import NOT_APPLICABLE, interval, sample_size
 from icl_eval.support.errors import count, some

@@ -1,6 +1,6 @@
 """Scores as Jupyter shows them."""
 
-from icl_eval.metrics.scores import Scores
+from icl_eval.metrics.results.scoring import Scores
 from icl_eval.report.answer import find_answer
 from icl_eval.report.page.rendering import render
 from icl_eval.report.plots import plot_metric

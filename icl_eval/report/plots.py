@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import cycle
 
 from icl_eval.metrics.names import TITLES
-from icl_eval.metrics.results import ArmScores
-from icl_eval.metrics.scores import Scores
-from icl_eval.metrics.uncertainty import Estimate
+from icl_eval.metrics.results.schema import ArmScores
+from icl_eval.metrics.results.scoring import Scores
+from icl_eval.metrics.statistics.bootstrap import Estimate
 from icl_eval.report.wording import name_with_mode, visual_mode
 
 COLOURS = ("#2a6fdb", "#d9541e", "#0f9673", "#b04fc4", "#c29200", "#1ba3c6", "#d6407f", "#74902a")

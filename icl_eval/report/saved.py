@@ -12,14 +12,14 @@ from pydantic import TypeAdapter
 
 from icl_eval.data.prediction import Prediction
 from icl_eval.data.prediction_files import read_predictions
-from icl_eval.metrics.arms import Arm, common_cases
-from icl_eval.metrics.audit import SHARES, Audit
-from icl_eval.metrics.comparisons import Comparison
-from icl_eval.metrics.labels import LabelScores
-from icl_eval.metrics.results import FORMAT_VERSION, ArmScores, AtLength, Estimates, Group
-from icl_eval.metrics.scores import Scores
-from icl_eval.metrics.statistics import Floats
-from icl_eval.metrics.uncertainty import Difference, Estimate
+from icl_eval.metrics.labels.scores import LabelScores
+from icl_eval.metrics.results.audit import SHARES, Audit
+from icl_eval.metrics.results.cases import Arm, common_cases
+from icl_eval.metrics.results.comparisons import Comparison
+from icl_eval.metrics.results.schema import FORMAT_VERSION, ArmScores, AtLength, Estimates, Group
+from icl_eval.metrics.results.scoring import Scores
+from icl_eval.metrics.statistics.bootstrap import Difference, Estimate
+from icl_eval.metrics.statistics.totals import Floats
 from icl_eval.support.documents import read_yaml, require_version
 from icl_eval.support.errors import InputError, first_line
 from icl_eval.support.lines import read_lines

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from icl_eval.metrics.comparisons import MEANINGS
-from icl_eval.metrics.labels import MEASURES, LabelScores
+from icl_eval.metrics.labels.scores import MEASURES, LabelScores
 from icl_eval.metrics.names import TITLES
-from icl_eval.metrics.results import Estimates
-from icl_eval.metrics.scores import Scores
-from icl_eval.metrics.uncertainty import Estimate
+from icl_eval.metrics.results.comparisons import MEANINGS
+from icl_eval.metrics.results.schema import Estimates
+from icl_eval.metrics.results.scoring import Scores
+from icl_eval.metrics.statistics.bootstrap import Estimate
 from icl_eval.report.answer import SIGNIFICANT
 from icl_eval.report.wording import (
     DIFFERENCE_TITLES,

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from icl_eval.metrics.names import TITLES
-from icl_eval.metrics.paired import PairedScores
-from icl_eval.metrics.results import Estimates
-from icl_eval.metrics.scores import UNKNOWN, Scores
+from icl_eval.metrics.results.paired import PairedScores
+from icl_eval.metrics.results.schema import Estimates
+from icl_eval.metrics.results.scoring import UNKNOWN, Scores
 from icl_eval.report.layout import Line, paragraph, printable, table
 from icl_eval.report.wording import (
     DIFFERENCE_TITLES,

@@ -1,10 +1,10 @@
 """How arms, scores and tests are put into words, alike in the terminal, the page and exports."""
 
-from icl_eval.metrics.arms import Arm
-from icl_eval.metrics.comparisons import MEANINGS, Comparison
-from icl_eval.metrics.results import ArmScores
-from icl_eval.metrics.scores import UNKNOWN, Scores
-from icl_eval.metrics.uncertainty import Difference, Estimate
+from icl_eval.metrics.results.cases import Arm
+from icl_eval.metrics.results.comparisons import MEANINGS, Comparison
+from icl_eval.metrics.results.schema import ArmScores
+from icl_eval.metrics.results.scoring import UNKNOWN, Scores
+from icl_eval.metrics.statistics.bootstrap import Difference, Estimate
 from icl_eval.support.errors import count
 
 HEADLINE = ("bleu4", "meteor", "rouge_l", "fact_ent", "clinical")  # These fit in 80 columns.

@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from icl_eval.data.case import Case
 from icl_eval.data.labels import read_labels
-from icl_eval.metrics.labels import macro_scores
+from icl_eval.metrics.labels.scores import macro_scores
 from icl_eval.models.classifiers.network import Classifier
 from icl_eval.models.sampling import Sampling, read_patches
 from icl_eval.support.documents import Share

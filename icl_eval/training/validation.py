@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from icl_eval.data.case import Case
-from icl_eval.metrics.bleu import sentence_bleu
 from icl_eval.metrics.protocols import find_protocol, first_words
-from icl_eval.metrics.tokens import TokenPairs
+from icl_eval.metrics.text.bleu import sentence_bleu
+from icl_eval.metrics.text.tokens import TokenPairs
 
 
 def validation_bleu(written: Iterable[str], cases: Iterable[Case]) -> float:

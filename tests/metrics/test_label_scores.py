@@ -9,8 +9,8 @@ from icl_eval.data.dataset import load_dataset
 from icl_eval.data.labels import read_labels
 from icl_eval.methods.vote import majority
 from icl_eval.metrics.clinical.lexicon import load_lexicon
-from icl_eval.metrics.label_reading import TCGA_STUDIES
-from icl_eval.metrics.labels import label_in_report, require_extractable, score_labels
+from icl_eval.metrics.labels.reading import TCGA_STUDIES
+from icl_eval.metrics.labels.scores import label_in_report, require_extractable, score_labels
 from icl_eval.report.labels import print_label_scores
 from icl_eval.support.errors import InputError
 

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from icl_eval.metrics import meteor_jar
 from icl_eval.metrics.api import compute_metrics, score, score_file
-from icl_eval.metrics.cleaning import histgen_tokens, pathtext_tokens
 from icl_eval.metrics.protocols import PROTOCOLS
 from icl_eval.metrics.scorer import Scorer
+from icl_eval.metrics.text import meteor_jar
+from icl_eval.metrics.text.cleaning import histgen_tokens, pathtext_tokens
 from icl_eval.support.errors import InputError
 
 OVERLAP = ["bleu", "meteor", "rouge_l"]

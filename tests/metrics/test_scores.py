@@ -5,8 +5,8 @@ from dataclasses import asdict, replace
 import pytest
 
 from icl_eval.metrics.api import compare, score_file
+from icl_eval.metrics.results.scoring import score_arms
 from icl_eval.metrics.scorer import Scorer
-from icl_eval.metrics.scores import score_arms
 from icl_eval.report.terminal import print_comparison, print_scores
 from icl_eval.support.errors import InputError
 

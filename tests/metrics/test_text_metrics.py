@@ -11,10 +11,10 @@ from pycocoevalcap.rouge.rouge import Rouge
 from rouge_score.rouge_scorer import RougeScorer
 
 from icl_eval.metrics import tokens
-from icl_eval.metrics.agreement import mean_agreement
 from icl_eval.metrics.api import score
-from icl_eval.metrics.audit import copied_share
-from icl_eval.metrics.wordnet.synonyms import synonyms
+from icl_eval.metrics.results.audit import copied_share
+from icl_eval.metrics.text.mutual_bleu import mean_agreement
+from icl_eval.metrics.text.wordnet.synonyms import synonyms
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:nltk")
 OVERLAP = ["bleu", "meteor", "rouge_l"]

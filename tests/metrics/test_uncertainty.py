@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from icl_eval.metrics.statistics import mean_of
-from icl_eval.metrics.uncertainty import Bootstrap, Difference, holm
+from icl_eval.metrics.statistics.bootstrap import Bootstrap, Difference, holm
+from icl_eval.metrics.statistics.totals import mean_of
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "calibration.py"))
 

@@ -6,9 +6,9 @@ from PIL import Image
 
 from icl_eval.data.prediction import Prediction
 from icl_eval.experiment.folder import RunFolder
-from icl_eval.metrics.audit import copied_share
+from icl_eval.metrics.results.audit import copied_share
+from icl_eval.metrics.results.scoring import score_arms
 from icl_eval.metrics.scorer import Scorer
-from icl_eval.metrics.scores import score_arms
 
 QUIET = (
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),

@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from icl_eval.metrics.uncertainty import Difference
+from icl_eval.metrics.statistics.bootstrap import Difference
 from icl_eval.report.answer import find_answer
 from icl_eval.report.plots import plot_metric
 

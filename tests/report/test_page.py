@@ -3,8 +3,8 @@
 import pytest
 
 from icl_eval.experiment.rows import FailedCase
-from icl_eval.metrics.labels import score_labels
-from icl_eval.metrics.notes import LEAK_WARNING
+from icl_eval.metrics.labels.scores import score_labels
+from icl_eval.metrics.results.notes import LEAK_WARNING
 from icl_eval.report.notebook import scores_html
 from icl_eval.report.page.write import write_report
 

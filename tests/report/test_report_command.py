@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from icl_eval.metrics.notes import LEAK_WARNING
+from icl_eval.metrics.results.notes import LEAK_WARNING
 from icl_eval.report.api import make_report
 from icl_eval.report.markup import latex
 from icl_eval.report.saved import read_run

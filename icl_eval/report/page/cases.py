@@ -5,12 +5,12 @@ from functools import cache
 from typing import Any
 
 from icl_eval.data.prediction import Prediction
-from icl_eval.metrics.audit import COPIED_ORDER
 from icl_eval.metrics.clinical.agreement import clinical_signature, explain
 from icl_eval.metrics.clinical.finding import Finding
 from icl_eval.metrics.names import TITLES
 from icl_eval.metrics.protocols import find_protocol
-from icl_eval.metrics.tokens import numbering
+from icl_eval.metrics.results.audit import COPIED_ORDER
+from icl_eval.metrics.text.tokens import numbering
 from icl_eval.report.page.thumbnails import thumbnails
 from icl_eval.report.saved import RUN_AGAIN, SavedRun
 from icl_eval.report.wording import name_with_mode, split_metrics

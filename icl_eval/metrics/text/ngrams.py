@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from icl_eval.metrics.statistics import Integers
+from icl_eval.metrics.statistics.totals import Integers
 
 REMEMBERED_TEXTS = 8192
 

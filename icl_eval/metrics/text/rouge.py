@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 from rapidfuzz.distance import LCSseq
 
-from icl_eval.metrics.statistics import Statistics, f_measure, mean_of, ratio
+from icl_eval.metrics.statistics.totals import Statistics, f_measure, mean_of, ratio
 
 COCO_BETA = 1.2
 _KEPT = (string.ascii_lowercase + string.digits).encode()

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from icl_eval.metrics.statistics import Floats, Statistics, mean_of, ratio
-from icl_eval.metrics.tokens import Ragged, TokenPairs
+from icl_eval.metrics.statistics.totals import Floats, Statistics, mean_of, ratio
+from icl_eval.metrics.text.tokens import Ragged, TokenPairs
 
 ORDERS = (1, 2, 3, 4)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from icl_eval.metrics.statistics import Floats, Statistics, f_measure, ratio
+from icl_eval.metrics.statistics.totals import Floats, Statistics, f_measure, ratio
 from icl_eval.support.errors import InputError
 
 HOW_TO_INSTALL = "Meteor 1.5 needs an extra: pip install 'icl-eval[meteor]'."

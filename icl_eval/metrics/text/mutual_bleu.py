@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from icl_eval.metrics.bleu import ORDERS, brevity_penalty
-from icl_eval.metrics.ngrams import REMEMBERED_TEXTS, ngram_hashes
-from icl_eval.metrics.statistics import Floats, Integers
+from icl_eval.metrics.statistics.totals import Floats, Integers
+from icl_eval.metrics.text.bleu import ORDERS, brevity_penalty
+from icl_eval.metrics.text.ngrams import REMEMBERED_TEXTS, ngram_hashes
 
 EPSILON = 0.1  # NLTK's smoothing method 1: the count given to an order with no match.
 

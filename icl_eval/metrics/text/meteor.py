@@ -9,9 +9,16 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from icl_eval.metrics.statistics import Floats, Integers, Statistics, f_measure, mean_of, ratio
-from icl_eval.metrics.tokens import Ragged, TokenPairs, numbering
-from icl_eval.metrics.wordnet.synonyms import synonyms
+from icl_eval.metrics.statistics.totals import (
+    Floats,
+    Integers,
+    Statistics,
+    f_measure,
+    mean_of,
+    ratio,
+)
+from icl_eval.metrics.text.tokens import Ragged, TokenPairs, numbering
+from icl_eval.metrics.text.wordnet.synonyms import synonyms
 
 ALPHA, BETA, GAMMA = 0.9, 3, 0.5
 UNMATCHED = -1

@@ -7,11 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from icl_eval.data.prediction import Prediction
-from icl_eval.metrics.arms import Arm, CommonCases, common_cases
-from icl_eval.metrics.audit import SHARES, Audit, audit_arm, share_statistics
-from icl_eval.metrics.comparisons import Comparison, Pairing, plan_comparisons, run_comparisons
-from icl_eval.metrics.notes import LEAK_WARNING, write_notes
-from icl_eval.metrics.results import (
+from icl_eval.metrics.results.audit import SHARES, Audit, audit_arm, share_statistics
+from icl_eval.metrics.results.cases import Arm, CommonCases, common_cases
+from icl_eval.metrics.results.comparisons import (
+    Comparison,
+    Pairing,
+    plan_comparisons,
+    run_comparisons,
+)
+from icl_eval.metrics.results.notes import LEAK_WARNING, write_notes
+from icl_eval.metrics.results.schema import (
     FORMAT_VERSION,
     ArmScores,
     AtLength,
@@ -22,8 +27,8 @@ from icl_eval.metrics.results import (
     metrics_dict,
 )
 from icl_eval.metrics.scorer import Scorer
-from icl_eval.metrics.statistics import Floats, Integers, Statistics
-from icl_eval.metrics.uncertainty import Bootstrap
+from icl_eval.metrics.statistics.bootstrap import Bootstrap
+from icl_eval.metrics.statistics.totals import Floats, Integers, Statistics
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from icl_eval.metrics.statistics import Floats, Statistics
+from icl_eval.metrics.statistics.totals import Floats, Statistics
 
 LEVEL = 0.95
 INTERVAL_RESAMPLES = 2_000

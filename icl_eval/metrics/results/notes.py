@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from icl_eval.metrics.arms import CommonCases
-from icl_eval.metrics.audit import Audit
-from icl_eval.metrics.cleaning import looks_cleaned
-from icl_eval.metrics.comparisons import Pairing
-from icl_eval.metrics.meteor_jar import HOW_TO_INSTALL
+from icl_eval.metrics.results.audit import Audit
+from icl_eval.metrics.results.cases import CommonCases
+from icl_eval.metrics.results.comparisons import Pairing
 from icl_eval.metrics.scorer import Scorer
+from icl_eval.metrics.text.cleaning import looks_cleaned
+from icl_eval.metrics.text.meteor_jar import HOW_TO_INSTALL
 from icl_eval.support.errors import count, some
 
 LEAK_WARNING = "--exclude self: examples may come from the query's own patient"

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 from icl_eval.data.case import Case
 from icl_eval.data.prediction import Prediction
 from icl_eval.data.prediction_files import is_run, read_predictions
-from icl_eval.metrics.comparisons import Pairing
-from icl_eval.metrics.results import FORMAT_VERSION, metrics_dict
+from icl_eval.metrics.results.comparisons import Pairing
+from icl_eval.metrics.results.schema import FORMAT_VERSION, metrics_dict
+from icl_eval.metrics.results.scoring import Scores, score_arms
 from icl_eval.metrics.scorer import Scorer
-from icl_eval.metrics.scores import Scores, score_arms
-from icl_eval.metrics.uncertainty import Difference, holm
+from icl_eval.metrics.statistics.bootstrap import Difference, holm
 from icl_eval.support.errors import InputError, some
 
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from icl_eval.metrics.arms import Arm
-from icl_eval.metrics.statistics import Statistics
-from icl_eval.metrics.uncertainty import Bootstrap, Difference, holm
+from icl_eval.metrics.results.cases import Arm
+from icl_eval.metrics.statistics.bootstrap import Bootstrap, Difference, holm
+from icl_eval.metrics.statistics.totals import Statistics
 
 Kind = Literal["k0", "model-free", "random", "plain", "system", "requested"]
 MEANINGS: Mapping[Kind, str] = {

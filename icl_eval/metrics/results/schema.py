@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from icl_eval.metrics.arms import Arm
-from icl_eval.metrics.audit import Audit
-from icl_eval.metrics.uncertainty import Difference, Estimate
+from icl_eval.metrics.results.audit import Audit
+from icl_eval.metrics.results.cases import Arm
+from icl_eval.metrics.statistics.bootstrap import Difference, Estimate
 
 FORMAT_VERSION = 1
 Estimates = Mapping[str, Estimate]  # By metric key.

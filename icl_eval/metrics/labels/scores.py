@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from icl_eval.metrics.label_reading import label_in_report, require_extractable
-from icl_eval.metrics.statistics import Floats, Statistics, f_measure, mean_of, ratio
-from icl_eval.metrics.uncertainty import Bootstrap, Estimate
+from icl_eval.metrics.labels.reading import label_in_report, require_extractable
+from icl_eval.metrics.statistics.bootstrap import Bootstrap, Estimate
+from icl_eval.metrics.statistics.totals import Floats, Statistics, f_measure, mean_of, ratio
 from icl_eval.support.errors import InputError
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from functools import lru_cache
 import numpy as np
 
 from icl_eval.data.prediction import Prediction
-from icl_eval.metrics.ngrams import REMEMBERED_TEXTS, ngram_hashes
 from icl_eval.metrics.scorer import Scorer
-from icl_eval.metrics.statistics import Integers, Statistics, mean_of
-from icl_eval.metrics.uncertainty import Estimate
+from icl_eval.metrics.statistics.bootstrap import Estimate
+from icl_eval.metrics.statistics.totals import Integers, Statistics, mean_of
+from icl_eval.metrics.text.ngrams import REMEMBERED_TEXTS, ngram_hashes
 
 COPIED_ORDER = 4
 SHARES = ("same_hospital", "same_category", "copied", "zero_bleu4")

@@ -8,7 +8,7 @@ from itertools import count, pairwise
 
 import numpy as np
 
-from icl_eval.metrics.statistics import Integers
+from icl_eval.metrics.statistics.totals import Integers
 
 # Small enough for a batch's sorts to stay in the processor's cache.
 BATCH_TOKENS = 40_000

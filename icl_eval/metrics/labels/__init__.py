@@ -1,0 +1,1 @@
+"""Slide-level labels: reading them from reports, and scoring them."""

@@ -1,0 +1,1 @@
+"""From the rows of several arms to a table of scores, with its tests, audit and notes."""

@@ -1,0 +1,1 @@
+"""Per-case totals, intervals and paired tests."""
