@@ -10,7 +10,8 @@ from icl_eval.curation.extra import require
 from icl_eval.curation.quality import Classifier, measure
 from icl_eval.curation.reading import PAGE_BREAK
 from icl_eval.curation.sources import TEXT_HEADINGS
-from icl_eval.data.tables import read_table
+from icl_eval.data.numerals import unpadded
+from icl_eval.data.tables import read_table, why_no_text
 from icl_eval.support.errors import InputError
 
 FEWEST_OF_A_LABEL = 3
@@ -52,10 +53,10 @@ def fit_classifier(path: Path) -> Classifier:
 def _read_pairs(path: Path) -> tuple[list[list[float]], list[bool]]:
     features, is_bad = [], []
     for row in read_table(path, _COLUMNS, required=tuple(_COLUMNS)).rows:
-        if (label := row["label"].lower()) not in (*_GOOD, *_BAD):
+        if (label := unpadded(row["label"]).lower()) not in (*_GOOD, *_BAD):
             raise InputError(f"{row.where}: the label is '{row['label']}'. Write good or bad.")
-        if not row["text"]:
-            raise InputError(f"{row.where}: the report's text is empty. Add it or delete the row.")
+        if problem := why_no_text(row["text"]):
+            raise InputError(f"{row.where}: the report's text {problem}. Add it or delete the row.")
         signals = measure(clean_pages(row["text"].split(PAGE_BREAK)), row["summary"])
         features.append([signal.strength for signal in signals])
         is_bad.append(label in _BAD)

@@ -57,7 +57,7 @@ def apply_mapping(sources: Sequence[Source], path: Path) -> list[Source]:
     slides: dict[str, list[str]] = defaultdict(list)
     slides_of_patient: dict[str, list[str]] = defaultdict(list)
     for row in table.rows:
-        key, patient = _pdf_key(row["pdf"]), known_patient(row["patient"])
+        key, patient = _pdf_key(row["pdf"]), known_patient(row.stated("patient"))
         if not key:
             slides_of_patient[patient.casefold()] += slide_names(row) if patient else ()
         ids = by_name.get(key) or by_name.get(PurePosixPath(key).name, set())

@@ -7,8 +7,8 @@ from pathlib import Path
 from icl_eval.data.case import Split
 from icl_eval.data.patients import known_patient
 from icl_eval.data.report_files import COLUMNS
-from icl_eval.data.splits import parse_split
-from icl_eval.data.tables import TABLE_SUFFIXES, read_table
+from icl_eval.data.splits import stated_split
+from icl_eval.data.tables import TABLE_SUFFIXES, read_table, why_no_text
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import walk_files
 
@@ -92,11 +92,11 @@ def _rows(path: Path) -> list[Source]:
         sources[name] = Source(
             id=name,
             where=path.name + row.where.removeprefix(str(path)),
-            text=row["report"],
-            patient=known_patient(row["patient"], name),
-            slide=row["slide"],
-            hospital=row["hospital"],
-            category=row["category"],
-            split=parse_split(row["split"], row.where) if row["split"] else None,
+            text="" if why_no_text(row["report"]) else row["report"],
+            patient=known_patient(row.stated("patient"), name),
+            slide=row.stated("slide"),
+            hospital=row.stated("hospital"),
+            category=row.stated("category"),
+            split=stated_split(row),
         )
     return list(sources.values())

@@ -1,12 +1,13 @@
 """Each case's label for a slide-level task, from the reports or from a table of labels."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from icl_eval.data.case import Case
 from icl_eval.data.dataset import Dataset
 from icl_eval.data.features.table import FeatureTable
+from icl_eval.data.numerals import as_in_reports, unpadded
 from icl_eval.data.patients import known_patient, one_spelling
 from icl_eval.data.report_files import COLUMNS, ID_HEADINGS, report_rows
 from icl_eval.data.tables import Row, heading_key, is_missing, read_json, read_table
@@ -24,7 +25,7 @@ def read_labels(data: Dataset, column: str, file: StrPath | None = None) -> dict
             f"{data.store.path} has the label '{column}' among its features. Remove it."
         )
     if file is None and key in ("category", "hospital"):
-        found = {case.id: getattr(case, key) or "" for case in data.cases}
+        found = {case.id: unpadded(getattr(case, key) or "") for case in data.cases}
     else:
         rows = _label_rows(path, column, is_reports=file is None)
         found = _join(data.cases, rows, key, path)
@@ -61,15 +62,19 @@ def _is_table(path: Path) -> bool:
     return not path.is_dir() and not (is_json and isinstance(read_json(path), dict))
 
 
-def _join(cases: Sequence[Case], rows: Iterable[Row], key: str, path: Path) -> dict[str, str]:
+def _join(cases: Sequence[Case], rows: Sequence[Row], key: str, path: Path) -> dict[str, str]:
     exact: dict[str, list[Row]] = defaultdict(list)
     by_id: dict[str, list[Row]] = defaultdict(list)
     by_patient: dict[str, list[Row]] = defaultdict(list)
     by_barcode: dict[str, list[Row]] = defaultdict(list)
+    known = (name for case in cases for name in (case.id, *case.slide_names))
+    patients = {case.patient for case in cases}
+    ids = as_in_reports((row["id"] for row in rows), patients.union(known), path)
+    owners = as_in_reports((row["patient"] for row in rows), patients, path)
     for row in rows:
-        exact[row["id"]].append(row)
-        by_id[row["id"].casefold()].append(row)
-        by_patient[known_patient(row["patient"]).casefold()].append(row)
+        exact[ids[row["id"]]].append(row)
+        by_id[ids[row["id"]].casefold()].append(row)
+        by_patient[known_patient(owners[row["patient"]]).casefold()].append(row)
         by_barcode[known_patient("", row["id"]).casefold()].append(row)
 
     def rows_of(case: Case) -> list[Row]:
@@ -94,10 +99,11 @@ def _join(cases: Sequence[Case], rows: Iterable[Row], key: str, path: Path) -> d
 
 def _agreed(case_id: str, rows: Sequence[Row], key: str) -> str:
     stated = [row for row in rows if row.stated(key)]
-    for row, label in zip(stated, one_spelling(row[key] for row in stated), strict=True):
-        if label != stated[0][key]:
+    labels = one_spelling(unpadded(row[key]) for row in stated)
+    for row, label in zip(stated, labels, strict=True):
+        if label != labels[0]:
             raise InputError(
                 f"{row.where} labels {case_id} '{label}', but {stated[0].where} says "
-                f"'{stated[0][key]}'. Keep one."
+                f"'{labels[0]}'. Keep one."
             )
-    return stated[0][key] if stated else ""
+    return labels[0] if labels else ""

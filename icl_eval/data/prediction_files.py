@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from icl_eval.data.case import Case
+from icl_eval.data.numerals import as_in_reports
 from icl_eval.data.patients import infer_patients, known_hospital
 from icl_eval.data.prediction import Prediction
 from icl_eval.data.report_files import COLUMNS as REPORT_COLUMNS
-from icl_eval.data.tables import Headings, Row, read_json, read_table, record_row
+from icl_eval.data.tables import Headings, Row, read_json, read_table, record_row, why_no_text
 from icl_eval.support.errors import InputError, count, first_line, some
 from icl_eval.support.files import StrPath
 
@@ -54,6 +55,8 @@ def read_predictions(
         predictions = _imported(path, has_references=references is not None)
         if predictions and references is not None:
             _require_own_text(path, references)
+            ids = as_in_reports((row.id for row in predictions), (c.id for c in references), path)
+            predictions = [replace(row, id=ids[row.id]) for row in predictions]
     if not predictions:
         raise InputError(f"{path} has no predictions.")
     refuse_duplicates(predictions, where=str(path))
@@ -199,9 +202,9 @@ def _check(path: Path, row: Row, *, needs_reference: bool) -> None:
             raise InputError(f"{row.where}: the {column} is not text. Give one string.")
     if needs_reference and "reference" not in row.positions:
         raise InputError(f"{path} has no 'reference' column. Add one, or give --references.")
-    if needs_reference and not row["reference"]:
+    if needs_reference and (problem := why_no_text(row["reference"])):
         raise InputError(
-            f"{row.where}: the reference of '{row['id']}' is empty. Add it or delete the row."
+            f"{row.where}: the reference of '{row['id']}' {problem}. Add it or delete the row."
         )
 
 

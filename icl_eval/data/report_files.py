@@ -36,7 +36,7 @@ def report_rows(path: Path) -> Iterator[Row]:
 def slide_names(row: Row) -> tuple[str, ...]:
     """The `slide` cell: a list, or names separated by semicolons or bars."""
     cell = row.raw("slide")
-    names = cell if isinstance(cell, list) else re.split(r"[;|]", row["slide"])
+    names = cell if isinstance(cell, list) else re.split(r"[;|]", row.stated("slide"))
     return tuple(dict.fromkeys(filter(None, map(cell_text, names))))
 
 

@@ -14,8 +14,8 @@ from icl_eval.data.patients import (
     one_spelling,
 )
 from icl_eval.data.report_files import report_rows, slide_names
-from icl_eval.data.splits import SplitSpec, apply_splits, parse_split
-from icl_eval.data.tables import Row
+from icl_eval.data.splits import SplitSpec, apply_splits, stated_split
+from icl_eval.data.tables import Row, why_no_text
 from icl_eval.support.errors import InputError, count
 from icl_eval.support.files import StrPath
 from icl_eval.support.spreadsheet import without_guard
@@ -49,7 +49,7 @@ def read_reports(path: StrPath, *, splits: SplitSpec | None = None, seed: int = 
             patient=patient,
             hospital=hospital or None,
             category=category or None,
-            split=parse_split(row["split"], row.where) if row["split"] and not splits else None,
+            split=None if splits else stated_split(row),
             slide_names=slide_names(row),
             patient_is_known=bool(name),
         )
@@ -72,9 +72,9 @@ def _check(rows: Sequence[Row]) -> None:
     for row in rows:
         if not row["id"]:
             raise InputError(f"{row.where}: 'id' is empty. Add an id or delete the row.")
-        if not row["report"]:
+        if problem := why_no_text(row["report"]):
             raise InputError(
-                f"{row.where}: the report of '{row['id']}' is empty. "
+                f"{row.where}: the report of '{row['id']}' {problem}. "
                 "Add the reference report or delete the row."
             )
         if isinstance(row.raw("report"), list | dict):

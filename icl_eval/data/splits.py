@@ -8,9 +8,10 @@ from itertools import combinations
 from pathlib import Path
 
 from icl_eval.data.case import Case, Split
+from icl_eval.data.numerals import as_in_reports
 from icl_eval.data.patients import known_patient
 from icl_eval.data.report_files import COLUMNS
-from icl_eval.data.tables import read_table
+from icl_eval.data.tables import Row, is_missing, read_table
 from icl_eval.support.errors import InputError, count, some
 from icl_eval.support.files import StrPath, digest
 
@@ -23,11 +24,13 @@ SPLIT_NAMES: dict[Split, tuple[str, ...]] = {
 }
 
 
-def parse_split(name: str, where: str) -> Split:
+def stated_split(row: Row) -> Split | None:
+    if not (name := row.stated("split")):
+        return None
     for split, spellings in SPLIT_NAMES.items():
         if name.lower() in spellings:
             return split
-    raise InputError(f"{where}: '{name}' is not a split. Use train, val or test.")
+    raise InputError(f"{row.where}: '{name}' is not a split. Use train, val or test.")
 
 
 def apply_splits(cases: list[Case], spec: SplitSpec, *, seed: int) -> tuple[list[Case], list[str]]:
@@ -82,7 +85,7 @@ def _listed(path: Path) -> Iterator[tuple[str, Split]]:
         for row in read_table(path, columns, required=("train",)).rows:
             yield from ((row[split], split) for split in SPLIT_NAMES if row[split])
     else:
-        yield from ((r["id"], parse_split(r["split"], r.where)) for r in rows if r["split"])
+        yield from ((row["id"], stated) for row in rows if (stated := stated_split(row)))
 
 
 def _from_file(cases: list[Case], path: Path) -> tuple[list[Case], list[str]]:
@@ -95,7 +98,11 @@ def _from_file(cases: list[Case], path: Path) -> tuple[list[Case], list[str]]:
 
     listings: dict[str, dict[Split, list[str]]] = defaultdict(lambda: defaultdict(list))
     unknown = []
-    for name, split in _listed(path):
+    listed = list(_listed(path))
+    known = (name for case in cases for name in (case.id, case.patient, *case.slide_names))
+    spellings = as_in_reports((name for name, _ in listed), known, path)
+    for written, split in listed:
+        name = spellings[written]
         matches = (
             by_id.get(name)
             or by_group.get(name.casefold())
@@ -103,7 +110,7 @@ def _from_file(cases: list[Case], path: Path) -> tuple[list[Case], list[str]]:
         )
         for case in matches:
             listings[case.id][split].append(name)
-        if not matches:
+        if not matches and not is_missing(name):  # R pads the shorter columns with NA.
             unknown.append(name)
     if not listings:
         raise InputError(

@@ -9,20 +9,21 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from math import inf
 from pathlib import Path
 from typing import Any
-
-import charset_normalizer
 
 from icl_eval.support.errors import InputError, first_line, some
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".jsonl", ".ndjson")
 MAX_FILE_BYTES = 2 * 1024**3
 HEADER_WITHIN_ROWS = 20
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-# How R, spreadsheets and TCGA's clinical tables write an empty cell.
-_MISSING = re.compile(r"|#?n/?a|nan|null|'?--+|\[(not \w+|unknown|discrepancy)\]", re.IGNORECASE)
+# How R, pandas, spreadsheets and TCGA's clinical tables write an empty cell or a failed formula.
+_MISSING = re.compile(
+    r"|#?n/?a|<na>|nan|null|'?--+|\[(not \w+|unknown|discrepancy)\]"
+    r"|#(name\?|(value|ref|num|null|div/0)!)",
+    re.IGNORECASE,
+)
+_NOT_TABLES = (".xls", ".ods", ".numbers", ".gz", ".zip", ".pkl", ".pickle", ".rds", ".feather")
 
 # Our name for a column, and the headings that mean it, the preferred one first.
 Headings = Mapping[str, Sequence[str]]
@@ -38,7 +39,10 @@ class Row:
 
     def __getitem__(self, column: str) -> str:
         """The cell as text; '' where it is empty or the table has no such column."""
-        return cell_text(self.raw(column))
+        return self.text(self.raw(column))
+
+    def text(self, cell: Any) -> str:
+        return cell_text(_decode(cell, lambda _: self.where) if isinstance(cell, bytes) else cell)
 
     def stated(self, column: str) -> str:
         """For a column of groups, where 'NA' would otherwise be one more hospital or patient."""
@@ -51,8 +55,13 @@ class Row:
 @dataclass(frozen=True, slots=True)
 class Table:
     headings: tuple[str, ...]  # As normalised by `heading_key`.
+    titles: tuple[str, ...]  # The same, as written.
     positions: Mapping[str, int]  # Of the wanted columns that the table has.
     rows: Iterator[Row]  # Read once, as a stream; empty rows are left out.
+
+
+class NoHeader(InputError):
+    """The table lacks the columns asked for, and may yet have others that will do."""
 
 
 def read_table(path: Path, columns: Headings, required: Sequence[str] = ()) -> Table:
@@ -65,19 +74,21 @@ def read_table(path: Path, columns: Headings, required: Sequence[str] = ()) -> T
     for rows in _readings(path):
         try:
             for _, cells in islice(rows, HEADER_WITHIN_ROWS):
-                headings = tuple(heading_key(cell_text(cell)) for cell in cells)
+                titles = tuple(map(cell_text, cells))
+                headings = tuple(map(heading_key, titles))
                 positions = _positions(headings, columns)
                 if positions and all(column in positions for column in required):
                     _refuse_repeats(path, headings, positions)
-                    return Table(headings, positions, _body(path, rows, headings, positions))
+                    body = _body(path, rows, headings, positions)
+                    return Table(headings, titles, positions, body)
                 if positions or not seen:
-                    seen = [cell_text(cell)[:30] for cell in cells]
+                    seen = [title[:30] for title in titles]
         except _BrokenQuoting as error:
             problem = problem or error
     if not seen:
         raise problem or InputError(f"{path} is empty.")
     wanted = " and ".join(f"'{columns[column][0]}'" for column in required or list(columns)[:1])
-    raise InputError(
+    raise NoHeader(
         f"{path}: no header row with {wanted} was found (saw: {some(seen, 8)}). "
         "Rename the columns, or add a header."
     )
@@ -85,13 +96,7 @@ def read_table(path: Path, columns: Headings, required: Sequence[str] = ()) -> T
 
 def read_text(path: Path) -> str:
     _require_readable(path)
-    readings = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=ENCODINGS, threshold=inf
-    )
-    if not readings:
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    # By our order, not its ranking, which takes a short report's '≥' for Windows-1252.
-    return str(min(readings, key=lambda reading: ENCODINGS.index(reading.encoding)))
+    return _decode(path.read_bytes(), lambda text: f"{path}, line {len(text.splitlines())}")
 
 
 def read_json(path: Path) -> Any:
@@ -105,6 +110,13 @@ def heading_key(heading: str) -> str:
 
 def is_missing(text: str) -> bool:
     return _MISSING.fullmatch(text) is not None
+
+
+def why_no_text(text: str) -> str | None:
+    """For a cell that must hold a report: 'is empty' or the like, if it holds none."""
+    if is_missing(text) or text == "None":
+        return f"reads '{text}', which marks a missing value" if text else "is empty"
+    return None
 
 
 def cell_text(cell: Any) -> str:
@@ -124,6 +136,20 @@ def record_row(where: str, record: Mapping[str, Any], columns: Headings) -> Row:
 
 class _BrokenQuoting(InputError):
     """Fatal under the right separator, and expected under a wrong one."""
+
+
+def _decode(data: bytes, place: Callable[[str], str]) -> str:
+    """Unicode alone says what it is. `place` names where a text ends, for the message."""
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        text = error.object[: error.start].decode(error.encoding) + "\ufffd"
+        raise InputError(
+            f"{place(text)} is not UTF-8 (at '{text.splitlines()[-1][-30:]}'), and other encodings "
+            "cannot be told apart. Retype that character if it is a stray one; else save the file "
+            "as UTF-8 (Excel's 'CSV UTF-8'), or convert it from its own encoding, as in "
+            "`iconv -f WINDOWS-1252 -t UTF-8`."
+        ) from None
 
 
 def _positions(headings: Sequence[str], columns: Headings) -> dict[str, int]:
@@ -171,7 +197,7 @@ def _readings(path: Path) -> Iterator[Iterator[NumberedCells]]:
         ".json": _json_list,
     }
     suffix = path.suffix.lower()
-    if suffix in (".xls", ".ods", ".numbers", ".gz", ".zip"):
+    if suffix in _NOT_TABLES:
         raise InputError(f"{path}: {suffix} files are not read. Save the table as .csv or .xlsx.")
     for rows in readers.get(suffix, _delimited)(path):
         yield (row for row in rows if any(map(cell_text, row[1])))
@@ -186,8 +212,15 @@ def _require_readable(path: Path) -> None:
 
 
 def _delimited(path: Path) -> Iterator[Iterator[NumberedCells]]:
-    text = read_text(path)
+    separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
     csv.field_size_limit(2**31 - 1)
+
+    def last_row(text: str) -> str:
+        # Under a wrong separator, a quoted cell of several lines counts as several rows.
+        readers = (csv.reader(io.StringIO(text, newline=None), delimiter=s) for s in separators)
+        return f"{path}, row {min(len(list(reader)) for reader in readers)}"
+
+    text = _decode(path.read_bytes(), last_row)
 
     def rows(separator: str) -> Iterator[NumberedCells]:
         lines = io.StringIO(text, newline=None)
@@ -202,7 +235,7 @@ def _delimited(path: Path) -> Iterator[Iterator[NumberedCells]]:
                 'Put the whole cell in quotes, and write a quote inside it as "".'
             ) from error
 
-    return map(rows, "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|")
+    return map(rows, separators)
 
 
 def _sheets(path: Path) -> Iterator[Iterable[NumberedCells]]:

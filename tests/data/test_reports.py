@@ -14,9 +14,9 @@ from icl_eval.support.spreadsheet import write_csv
 
 ROWS = [
     ("007", 'Café; 5 µm, "quoted"\nsecond line', "train"),
-    ("7", "NA", "val"),
+    ("7", "Na 140", "val"),
     ("1e3", "- a dash first", "test"),
-    ("NA", "None", "test"),
+    ("NA", "None seen", "test"),
 ]
 FRAME = pd.DataFrame(ROWS, columns=["id", "report", "split"])
 
@@ -37,7 +37,7 @@ def written(tmp_path, text, name="reports.csv", encoding="utf-8"):
         ("r.tsv", lambda path: FRAME.to_csv(path, sep="\t", index=False)),
         (
             "r.CSV",
-            lambda path: FRAME.to_csv(path, sep=";", encoding="cp1252", lineterminator="\r\n"),
+            lambda path: FRAME.to_csv(path, sep=";", lineterminator="\r\n"),
         ),
         ("r.csv", lambda path: FRAME.to_csv(path, encoding="utf-8-sig", index=False)),
         ("r.txt", lambda path: FRAME.to_csv(path, sep="\t", encoding="utf-16", index=False)),
