@@ -7,9 +7,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
+
+from icl_eval.curation.layout import Phrase, lines_of, text_of
 
 LONGEST_SIDE = 2000  # Pixels: 180 dpi on a letter page. RapidOCR would shrink anything larger.
 _LEGIBLE, _SURE = 0.5, 0.9  # Of the recogniser's confidence in a phrase.
@@ -17,19 +17,9 @@ _UPRIGHT_SHARE = 0.6  # Of a page's characters, read surely and left to right.
 _MODELS = {"Det": "PP-OCRv6_det_small.onnx", "Rec": "PP-OCRv6_rec_small.onnx"}
 
 
-@dataclass(frozen=True, slots=True)
-class _Phrase:
-    text: str
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Seen(Phrase):
     confidence: float
-    corners: NDArray[np.float64]  # Clockwise from the top left, as (x, y).
-
-    @property
-    def across(self) -> NDArray[np.float64]:
-        return np.asarray(self.corners[1] - self.corners[0], dtype=np.float64)
-
-    @property
-    def height(self) -> float:
-        return float(np.linalg.norm(self.corners[3] - self.corners[0]))
 
 
 def ocr_version() -> str:
@@ -67,39 +57,27 @@ def read_image(image: Image.Image) -> str:
         if _sure_characters(phrases) >= _UPRIGHT_SHARE * sum(len(p.text) for p in phrases):
             break
     best = max(readings, key=_sure_characters)
-    return _as_lines([phrase for phrase in best if phrase.confidence >= _LEGIBLE])
+    return text_of(lines_of([phrase for phrase in best if phrase.confidence >= _LEGIBLE]))
 
 
-def _phrases(image: Image.Image) -> list[_Phrase]:
+def _phrases(image: Image.Image) -> list[_Seen]:
     found = load_engine()(image.convert("RGB"))
     if not getattr(found, "txts", None):
         return []
-    return list(map(_Phrase, found.txts, found.scores, np.asarray(found.boxes, dtype=float)))
+    return list(map(_seen, found.txts, found.scores, found.boxes))
 
 
-def _sure_characters(phrases: list[_Phrase]) -> int:
-    return sum(len(p.text) for p in phrases if p.confidence >= _SURE and p.across[0] > p.height)
-
-
-def _as_lines(phrases: list[_Phrase]) -> str:
-    """Join phrases that stand side by side, so that a form's answer follows its question."""
-    if not phrases:
-        return ""
-    run, rise = np.sum([phrase.across for phrase in phrases], axis=0)
-    slope = rise / max(run, 1)  # Scans are seldom straight.
-
-    def level(phrase: _Phrase) -> float:
-        x, y = phrase.corners.mean(axis=0)
-        return float(y - slope * x)
-
-    lines: list[list[_Phrase]] = []
-    for phrase in sorted(phrases, key=level):
-        first = lines[-1][0] if lines else None
-        if first and level(phrase) - level(first) < min(phrase.height, first.height) / 2:
-            lines[-1].append(phrase)
-        else:
-            lines.append([phrase])
-    return "\n".join(
-        " ".join(phrase.text for phrase in sorted(line, key=lambda p: p.corners[0, 0]))
-        for line in lines
+def _seen(text: str, confidence: float, corners: Any) -> _Seen:
+    top_left, top_right, bottom_right, bottom_left = (complex(x, y) for x, y in corners)
+    return _Seen(
+        text=text,
+        confidence=confidence,
+        start=(top_left + bottom_left) / 2,
+        end=(top_right + bottom_right) / 2,
+        height=abs(bottom_left - top_left),
     )
+
+
+def _sure_characters(phrases: list[_Seen]) -> int:
+    upright = (phrase for phrase in phrases if (phrase.end - phrase.start).real > phrase.height)
+    return sum(len(phrase.text) for phrase in upright if phrase.confidence >= _SURE)

@@ -7,6 +7,7 @@ import pypdfium2 as pdfium
 from PIL import Image
 
 from icl_eval.curation.ocr import LONGEST_SIDE
+from icl_eval.curation.text_layer import read_layer
 from icl_eval.support.errors import CaseError, first_line
 
 MAX_PAGES = 200
@@ -58,8 +59,7 @@ def _images(page: pdfium.PdfPage) -> list[pdfium.PdfImage]:
 
 def _text_layer(page: pdfium.PdfPage) -> str:
     """The page's own text, or '' if that cannot be the report."""
-    # PDFium puts this mark in place of a hyphen and the line break after it.
-    text: str = page.get_textpage().get_text_bounded().replace("\x02", "-")
+    text = read_layer(page)
     marks = "".join(text.split())
     # A font with no table of characters gives control codes and private symbols.
     if sum(mark.isprintable() and mark != "\ufffd" for mark in marks) <= 0.8 * len(marks):

@@ -19,7 +19,7 @@ from icl_eval.support.errors import CaseError, first_line
 from icl_eval.support.files import content_digest, digest
 from icl_eval.support.progress import progress
 
-RULES_VERSION = 1  # Raise it when a change to pdfs.py or ocr.py changes a page's text.
+RULES_VERSION = 2  # Raise it when a change to the code changes a page's text.
 PAGE_BREAK = "\f"
 _MOST_DEFAULT_WORKERS = 8  # Each holds a page and the detector's maps of it.
 
