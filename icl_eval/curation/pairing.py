@@ -8,8 +8,9 @@ from pathlib import Path, PurePosixPath
 
 from icl_eval.curation.sources import Source
 from icl_eval.data.case import Case
+from icl_eval.data.identity.names import one_spelling
+from icl_eval.data.identity.patients import known_patient
 from icl_eval.data.matching import Matcher
-from icl_eval.data.patients import known_patient, one_spelling
 from icl_eval.data.report_files import COLUMNS, slide_names
 from icl_eval.data.slide_files import SlideFile, find_slides
 from icl_eval.data.tables import read_table

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from icl_eval.data.case import Split
-from icl_eval.data.patients import known_patient
+from icl_eval.data.identity.patients import known_patient
 from icl_eval.data.report_files import COLUMNS
 from icl_eval.data.splits import stated_split
 from icl_eval.data.tables import TABLE_SUFFIXES, read_table, why_no_text

@@ -7,7 +7,7 @@ from typing import Literal
 
 from icl_eval.curation.pairing import Pair
 from icl_eval.data.case import Case, Split
-from icl_eval.data.patients import infer_patients
+from icl_eval.data.identity.patients import infer_patients
 from icl_eval.data.splits import SplitSpec, apply_splits
 from icl_eval.data.tables import read_table
 from icl_eval.support.errors import InputError

@@ -1,8 +1,11 @@
 """The record that every stage passes on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 Split = Literal["train", "val", "test"]
 
@@ -21,3 +24,11 @@ class Case:
     slide_names: tuple[str, ...] = ()  # The `slide` column; it overrides matching by id.
     slides: tuple[Path, ...] = ()
     features: tuple[str, ...] = ()  # Keys in the dataset's feature store.
+    same_slide_as: str | None = None  # The id of a case that it shares a slide with.
+    # Each slide's mean patch, once features have been read. It tells a slide under any name.
+    slide_vectors: tuple["NDArray[Any]", ...] = field(default=(), compare=False, repr=False)
+
+    @property
+    def slide_group(self) -> str:
+        """Equal for cases that share a slide."""
+        return self.same_slide_as or self.id

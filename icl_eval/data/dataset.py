@@ -1,18 +1,21 @@
 """Reports joined with their slides and features."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from icl_eval.data.case import Case
 from icl_eval.data.features.folder import FeatureFolder, open_folder
 from icl_eval.data.features.formats import is_feature_file
 from icl_eval.data.features.store import FeatureStore
 from icl_eval.data.features.table import open_table
+from icl_eval.data.identity.groups import Link
+from icl_eval.data.identity.slides import link, same_files
 from icl_eval.data.matching import Matcher
 from icl_eval.data.reports import read_reports
 from icl_eval.data.slide_files import find_slides
-from icl_eval.data.splits import SplitSpec, describe_splits
+from icl_eval.data.splits import SplitSpec, apply_splits, describe_splits, is_shares
 from icl_eval.support.errors import InputError, some
 from icl_eval.support.files import StrPath
 
@@ -55,6 +58,13 @@ class Dataset:
                 "--splits 70,10,20 draws all three."
             )
         return cases
+
+    def linked(self, shared: Iterable[Link]) -> Self:
+        """Tie the cases that share a slide. Drawn splits are drawn again, to keep them together."""
+        cases, notes = link(self.cases, shared)
+        if notes and self.sources.splits and is_shares(self.sources.splits):
+            cases = tuple(apply_splits(list(cases), self.sources.splits, seed=self.sources.seed)[0])
+        return replace(self, cases=cases, notes=(*self.notes, *notes))
 
     def missing_file(self, case: Case) -> str | None:
         """Why the case lacks a file that it needs, if it does."""
@@ -115,7 +125,7 @@ def load_dataset(
         store=store,
         unmatched_files=tuple(key for key in (*slide_names, *feature_names) if key not in used),
         notes=(*read.notes, *_folder_notes(store)),
-    )
+    ).linked(same_files(cases))
 
 
 def open_features(path: StrPath) -> FeatureStore:

@@ -7,8 +7,9 @@ from pathlib import Path
 from icl_eval.data.case import Case
 from icl_eval.data.dataset import Dataset
 from icl_eval.data.features.table import FeatureTable
+from icl_eval.data.identity.names import one_spelling
+from icl_eval.data.identity.patients import known_patient
 from icl_eval.data.numerals import as_in_reports, unpadded
-from icl_eval.data.patients import known_patient, one_spelling
 from icl_eval.data.report_files import COLUMNS, ID_HEADINGS, report_rows
 from icl_eval.data.tables import Row, heading_key, is_missing, read_json, read_table
 from icl_eval.support.errors import InputError, some

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from icl_eval.data.case import Case
+from icl_eval.data.identity.patients import infer_patients, known_hospital
 from icl_eval.data.numerals import as_in_reports
-from icl_eval.data.patients import infer_patients, known_hospital
 from icl_eval.data.prediction import Prediction
 from icl_eval.data.report_files import COLUMNS as REPORT_COLUMNS
 from icl_eval.data.tables import Headings, Row, read_json, read_table, record_row, why_no_text

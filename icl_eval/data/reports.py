@@ -1,22 +1,17 @@
 """Turns a reports file into checked cases."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from icl_eval.data.case import Case
-from icl_eval.data.patients import (
-    SAME_REPORT_WORDS,
-    infer_patients,
-    known_hospital,
-    known_patient,
-    one_spelling,
-)
+from icl_eval.data.identity.names import one_spelling
+from icl_eval.data.identity.patients import infer_hospitals, infer_patients, known_patient
+from icl_eval.data.identity.texts import SAME_REPORT_WORDS
 from icl_eval.data.report_files import report_rows, slide_names
 from icl_eval.data.splits import SplitSpec, apply_splits, stated_split
 from icl_eval.data.tables import Row, why_no_text
-from icl_eval.support.errors import InputError, count
+from icl_eval.support.errors import InputError, count, some
 from icl_eval.support.files import StrPath
 from icl_eval.support.spreadsheet import without_guard
 
@@ -35,11 +30,19 @@ def read_reports(path: StrPath, *, splits: SplitSpec | None = None, seed: int = 
     if not rows:
         raise InputError(f"{path} holds no reports.")
     _check(rows)
-    known = [known_patient(row.stated("patient"), row["id"], *_file_names(row)) for row in rows]
+    names = [slide_names(row) for row in rows]
+    known = [
+        known_patient(row.stated("patient"), row["id"], *own)
+        for row, own in zip(rows, names, strict=True)
+    ]
     patients = infer_patients([row["id"] for row in rows], [row["report"] for row in rows], known)
-    hospitals = one_spelling(
-        known_hospital(row.stated("hospital"), row["id"], patient)
-        for row, patient in zip(rows, patients, strict=True)
+    stated_hospitals = [row.stated("hospital") for row in rows]
+    hospitals = infer_hospitals(
+        stated_hospitals,
+        [
+            (row["id"], patient, *own)
+            for row, patient, own in zip(rows, patients, names, strict=True)
+        ],
     )
     categories = one_spelling(row.stated("category") for row in rows)
     cases = [
@@ -57,7 +60,11 @@ def read_reports(path: StrPath, *, splits: SplitSpec | None = None, seed: int = 
             rows, known, patients, hospitals, categories, strict=True
         )
     ]
-    notes = _unknown_patient_notes(known, patients)
+    notes = [
+        *_unknown_patient_notes([row["id"] for row in rows], known, patients),
+        *_respelling_notes("patient", known, patients),
+        *_respelling_notes("hospital", stated_hospitals, hospitals),
+    ]
     if splits:
         cases, split_notes = apply_splits(cases, splits, seed=seed)
         notes += split_notes
@@ -92,18 +99,21 @@ def _check(rows: Sequence[Row]) -> None:
         first_seen[row["id"]] = row.where
 
 
-def _file_names(row: Row) -> list[str]:
-    return [PureWindowsPath(name).name for name in slide_names(row)]
+def _respelling_notes(kind: str, given: Sequence[str], taken: Sequence[str]) -> list[str]:
+    pairs = zip(given, taken, strict=True)
+    changed = list(dict.fromkeys(f"{a} = {b}" for a, b in pairs if a and a != b))
+    return [f"Read as one {kind}: {some(changed)}."] if changed else []
 
 
-def _unknown_patient_notes(known: Sequence[str], patients: Sequence[str]) -> list[str]:
-    sizes = Counter(patients)
-    guessed = [patient for name, patient in zip(known, patients, strict=True) if not name]
+def _unknown_patient_notes(
+    ids: Sequence[str], known: Sequence[str], patients: Sequence[str]
+) -> list[str]:
+    guessed = [(id_, to) for id_, name, to in zip(ids, known, patients, strict=True) if not name]
     if not guessed:
         return []
-    shared = sum(sizes[patient] > 1 for patient in guessed)
+    linked = some(f"{id_} = {patient}" for id_, patient in guessed if id_ != patient)
     return [
         f"Patients are unknown for {count(len(guessed), 'case')}, so cases with the same report of "
-        f"over {SAME_REPORT_WORDS} words count as one patient ({shared} share a report). "
+        f"over {SAME_REPORT_WORDS} words count as one patient ({linked or 'none do'}). "
         "A `patient` column would state them."
     ]

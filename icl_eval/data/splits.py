@@ -8,8 +8,8 @@ from itertools import combinations
 from pathlib import Path
 
 from icl_eval.data.case import Case, Split
+from icl_eval.data.identity.patients import known_patient
 from icl_eval.data.numerals import as_in_reports
-from icl_eval.data.patients import known_patient
 from icl_eval.data.report_files import COLUMNS
 from icl_eval.data.tables import Row, is_missing, read_table
 from icl_eval.support.errors import InputError, count, some
@@ -36,7 +36,7 @@ def stated_split(row: Row) -> Split | None:
 def apply_splits(cases: list[Case], spec: SplitSpec, *, seed: int) -> tuple[list[Case], list[str]]:
     """The cases with their splits set, and notes on anything that did not match."""
     described = describe_splits(spec)
-    if _is_shares(described):
+    if is_shares(described):
         return _draw(cases, described, seed), []
     return _from_file(cases, Path(described))
 
@@ -45,7 +45,7 @@ def describe_splits(spec: SplitSpec) -> str:
     """Shares as '70,10,20', or the file's absolute path."""
     if isinstance(spec, Sequence) and not isinstance(spec, str):
         return ",".join(map(str, spec))
-    return str(spec).replace(" ", "") if _is_shares(str(spec)) else str(Path(spec).absolute())
+    return str(spec).replace(" ", "") if is_shares(str(spec)) else str(Path(spec).absolute())
 
 
 def patients_across_splits(cases: Sequence[Case]) -> dict[tuple[Split, Split], list[str]]:
@@ -54,7 +54,7 @@ def patients_across_splits(cases: Sequence[Case]) -> dict[tuple[Split, Split], l
     return {pair: patients for pair, patients in shared.items() if patients}
 
 
-def _is_shares(text: str) -> bool:
+def is_shares(text: str) -> bool:
     return re.fullmatch(r"\s*-?\d*\.?\d+\s*(,\s*-?\d*\.?\d+\s*)+", text) is not None
 
 

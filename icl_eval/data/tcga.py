@@ -3,8 +3,9 @@
 import re
 from typing import NamedTuple
 
+# R writes the hyphens as dots, and file names often as underscores.
 _BARCODE = re.compile(
-    r"(TCGA-([A-Z0-9]{2})-[A-Z0-9]{4})(?![A-Z0-9])(?:-(\d\d))?", flags=re.IGNORECASE
+    r"TCGA([-._ ])([A-Z0-9]{2})[-._ ](?!TCGA)([A-Z0-9]{4})(?![A-Z0-9])(?:\1(\d\d))?", re.IGNORECASE
 )
 NORMAL_SAMPLES = range(10, 20)
 
@@ -16,9 +17,9 @@ class Barcode(NamedTuple):
 
 
 def parse_barcode(name: str) -> Barcode | None:
-    """The barcode that `name` starts with, in upper case."""
-    match = _BARCODE.match(name)
-    if match is None:
+    """The last barcode in `name`, so a file's before its folder's, in upper case with hyphens."""
+    found = _BARCODE.findall(name)
+    if not found:
         return None
-    patient, hospital, sample = match.groups()
-    return Barcode(patient.upper(), hospital.upper(), int(sample or 0) in NORMAL_SAMPLES)
+    _, hospital, participant, sample = (part.upper() for part in found[-1])
+    return Barcode(f"TCGA-{hospital}-{participant}", hospital, int(sample or 0) in NORMAL_SAMPLES)

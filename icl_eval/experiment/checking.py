@@ -9,7 +9,7 @@ from icl_eval.data.dataset import Dataset
 from icl_eval.data.features.store import describe_origin
 from icl_eval.data.splits import SPLIT_NAMES, patients_across_splits
 from icl_eval.metrics.scorer import Scorer
-from icl_eval.retrieval.vectors import empty_cell_notes, vectors_from_features
+from icl_eval.retrieval.vectors import empty_cell_notes, identified, vectors_from_features
 from icl_eval.support.errors import CaseError, count, some
 from icl_eval.support.progress import track
 
@@ -34,9 +34,11 @@ class Check:
         cases = self.data.cases
         sizes = Counter(case.split for case in cases)
         splits = ", ".join(f"{name} {sizes[name]:,}" for name in SPLIT_NAMES)
+        repeats = [f"{case.id} = {case.same_slide_as}" for case in cases if case.same_slide_as]
         lines = [
             f"Reports: {count(len(cases), 'case')} from {self.data.sources.reports}",
             f"Patients: {len({case.patient for case in cases}):,}",
+            f"Cases that repeat another's slide: {_listed(repeats)}",
             f"Hospitals: {_known([case.hospital for case in cases])}",
             f"Categories: {_known([case.category for case in cases])}",
             f"Splits: {splits}"
@@ -82,6 +84,7 @@ def check(
 ) -> Check:
     """Open every matched slide and read every matched feature file. No model is loaded."""
     scorer = Scorer(protocol=protocol, length=length, metrics=["bleu"])
+    data = identified(data)
     unreadable: dict[str, str] = {}
     width, notes = None, list(data.notes)
     if data.store is not None:

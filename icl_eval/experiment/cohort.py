@@ -14,12 +14,14 @@ from icl_eval.data.case import Case
 from icl_eval.data.dataset import Dataset
 from icl_eval.data.features.bags import Bags
 from icl_eval.data.features.store import Origin
+from icl_eval.data.identity.slides import link, same_vectors
 from icl_eval.experiment.settings import IndexSettings
 from icl_eval.retrieval.vectors import (
     Vector,
     empty_cell_notes,
     vectors_from_features,
     vectors_from_slides,
+    with_slide_vectors,
 )
 from icl_eval.support.errors import CaseError, InputError, count, some
 from icl_eval.support.files import replacing
@@ -91,7 +93,19 @@ class Cohort:
         notes = (*self.notes, *empty_cell_notes(found.vectors))
         origin = stated_origin(found.bags.store.origin, settings.encoder)
         cohort = replace(self, vectors=found.vectors, bags=found.bags, origin=origin, notes=notes)
+        if data.store is None:  # Only now can a slide be told in a file of another format.
+            cohort = cohort._linked(with_slide_vectors(cases, found.bags))
         return cohort.without(found.failures)
+
+    def _linked(self, cases: Sequence[Case]) -> Self:
+        linked, notes = link(cases, same_vectors(cases))
+        by_id = {case.id: case for case in linked}
+        return replace(
+            self,
+            queries=tuple(by_id[case.id] for case in self.queries),
+            pool=tuple(by_id[case.id] for case in self.pool),
+            notes=(*self.notes, *notes),
+        )
 
     def with_token_vectors(self, model: Model) -> Self:
         """Retrieve by a connector's tokens, as PathGenIC does, rather than by pooled features."""

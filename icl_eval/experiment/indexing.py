@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Any
 from icl_eval.data.case import Case
 from icl_eval.data.dataset import Dataset
 from icl_eval.data.features.table import FeatureTable
+from icl_eval.data.identity.slides import sketch
 from icl_eval.experiment.cohort import Cohort
 from icl_eval.experiment.settings import IndexSettings
 from icl_eval.retrieval.index import SlideIndex
 from icl_eval.retrieval.saved import VIEWS, SavedIndex
+from icl_eval.retrieval.vectors import identified
 from icl_eval.support.documents import validated
 from icl_eval.support.files import StrPath
+from icl_eval.support.locks import claim_folder
 from icl_eval.support.processes import processes
 
 if TYPE_CHECKING:
@@ -31,12 +34,20 @@ def embed(slides: StrPath, *, out: StrPath, **settings: Any) -> "EmbedResult":
 def build_index(data: Dataset, *, out: StrPath, **settings: Any) -> SavedIndex:
     """Index the train split, or every case if there are no splits. See `IndexSettings`."""
     checked = validated(IndexSettings, settings, "Settings")
-    folder, recipe, options = Path(out), checked.recipe(), checked.view_options()
+    with claim_folder(Path(out)) as folder:
+        saved = _index(identified(data), folder, checked)
+        if processes().is_main:
+            saved.save()
+    return saved
+
+
+def _index(data: Dataset, folder: Path, checked: IndexSettings) -> SavedIndex:
+    recipe, options = checked.recipe(), checked.view_options()
     cohort = Cohort.of(data, queries=()).with_vectors(data, checked)
     if data.sources.slides:
         cohort = cohort.with_views(cohort.pool, into=folder / VIEWS, mpp=checked.mpp, **options)
     assert cohort.bags is not None
-    saved = SavedIndex(
+    return SavedIndex(
         folder=folder,
         pool=tuple(
             replace(case, slide_names=_file_names(case, data), features=cohort.bags.keys[case.id])
@@ -50,11 +61,8 @@ def build_index(data: Dataset, *, out: StrPath, **settings: Any) -> SavedIndex:
         failures=cohort.failures,
         notes=cohort.notes,
         feature_table=str(data.store.path) if isinstance(data.store, FeatureTable) else None,
+        sketches=sketch(cohort.pool, range(len(cohort.pool))),
     )
-    if processes().is_main:
-        saved.save()
-    processes().wait()
-    return saved
 
 
 def _file_names(case: Case, data: Dataset) -> tuple[str, ...]:

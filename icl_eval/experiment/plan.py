@@ -27,6 +27,7 @@ from icl_eval.prompting.composer import Composer, Visuals, as_pixels, as_tokens,
 from icl_eval.prompting.template import Template
 from icl_eval.retrieval.exclusion import Exclusions
 from icl_eval.retrieval.selection import Retriever
+from icl_eval.retrieval.vectors import identified
 
 RECORDED_PACKAGES = ("icl-eval", "torch", "transformers", "faiss-cpu", "numpy", "openslide-python")
 
@@ -138,7 +139,7 @@ def make_plan(
     history.require_compatible(settings, data.sources)
     checkpoints = find_checkpoints(specs)
     guards = [*history.checkpoints(), *checkpoints, *find_checkpoints(context_model)]
-    data = trained.with_trained_split(data, guards)
+    data = trained.with_trained_split(identified(data), guards)
     queries, notes = trained.unseen_queries(data, guards, settings)
     history.require_queries_kept(queries[: settings.limit], data)
     cohort = Cohort.of(replace(data, notes=(*data.notes, *notes)), queries[: settings.limit])
@@ -163,6 +164,7 @@ def make_plan(
     cohort = cohort.with_vectors(data, settings)
     history.require_same_features(cohort.origin)
     trained.require_features(cohort, checkpoints)
+    cohort = trained.unseen_once_embedded(cohort, data, guards, settings)
     if settings.retrieve_by == "tokens":
         cohort = cohort.with_token_vectors(trained.token_source(roster.swept))
         history.require_same_features(cohort.origin)

@@ -18,7 +18,7 @@ from icl_eval.data.dataset import open_features
 from icl_eval.data.features.bags import Bags
 from icl_eval.data.features.formats import is_feature_file
 from icl_eval.data.features.store import Origin, describe_origin, origins_conflict
-from icl_eval.data.patients import known_patient
+from icl_eval.data.identity.patients import known_patient
 from icl_eval.data.prediction import VisualMode
 from icl_eval.data.slide_files import SlideFile, find_slides
 from icl_eval.experiment.cohort import stated_origin
@@ -36,7 +36,6 @@ from icl_eval.support.processes import processes
 
 DEFAULT_K = 3
 NEW_SLIDE = ""  # Its id in prompts; no pool case can have it.
-SAME_SLIDE = 0.9999  # A cosine that only a copy of the slide reaches.
 SETTINGS = {
     *("select", "prompt", "seed", "encoder", "mpp", "example_words", "max_new_tokens", "dtype"),
     *("device", "trust_remote_code", "base_url", "timeout", "text_only"),
@@ -93,6 +92,7 @@ def generate(
     templates = load_templates(checked.prompt[:1])
     template = roster.template(backbone.name, next(iter(templates)), templates)
     bag, vector = _features(query, features or (None if file else path), saved, checked)
+    query = replace(query, slide_vectors=(bag.mean(axis=0, dtype=np.float64),))
     retriever = _retriever(query, vector, saved, checked.seed)
     k = min(DEFAULT_K, int(retriever.exclusions.available()[0])) if k is None else k
     k = k if backbone.takes_examples else 0
@@ -196,16 +196,7 @@ def _require_same_encoder(origin: Origin, saved: SavedIndex, source: StrPath) ->
 
 def _retriever(query: Case, vector: Vector, saved: SavedIndex, seed: int) -> Retriever:
     """Bars the stated patient, and the patient of a pool slide that is this one."""
-    cosines = saved.index.units @ saved.index.scaler.to_unit(vector[np.newaxis])[0]
-    own = {query.patient.casefold(), known_patient("", query.id).casefold()} | {
-        case.patient.casefold()
-        for case, cosine in zip(saved.pool, cosines, strict=True)
-        if query.id in (case.id, *case.slide_names) or cosine > SAME_SLIDE
-    }
-    pool = [
-        replace(case, patient=query.patient) if case.patient.casefold() in own else case
-        for case in saved.pool
-    ]
+    pool = saved.pool_for(query, vector)
     log.info(
         "Barred as the slide's own patient: %s.",
         count(sum(c.patient == query.patient for c in pool), "pool case"),

@@ -15,7 +15,7 @@ from icl_eval.support.errors import InputError, count, some
 def with_trained_split(data: Dataset, checkpoints: Sequence[Checkpoint]) -> Dataset:
     """Unless --splits says otherwise, cases keep the split that they had in training."""
     for checkpoint in checkpoints if data.sources.splits is None else ():
-        known = [checkpoint.split_of(case) for case in data.cases]
+        known = checkpoint.splits_of(data.cases)
         if any(known):
             unknown: Split | None = None if data.has_splits else "test"
             cases = [
@@ -32,7 +32,27 @@ def unseen_queries(
     data: Dataset, checkpoints: Sequence[Checkpoint], settings: Settings
 ) -> tuple[Sequence[Case], list[str]]:
     """The queries that may be scored, and notes on any that a checkpoint was trained on."""
-    queries: Sequence[Case] = data.split(settings.queries)
+    return _unseen(data.split(settings.queries), data.cases, checkpoints, settings)
+
+
+def unseen_once_embedded(
+    cohort: Cohort, data: Dataset, checkpoints: Sequence[Checkpoint], settings: Settings
+) -> Cohort:
+    """Without --features, a training slide under a new name shows only once it is embedded."""
+    if data.store is not None:
+        return cohort
+    everyone = [*cohort.pool, *cohort.queries]
+    queries, notes = _unseen(cohort.queries, everyone, checkpoints, settings)
+    new = [note for note in notes if note not in cohort.notes]
+    return replace(cohort, queries=tuple(queries), notes=(*cohort.notes, *new))
+
+
+def _unseen(
+    queries: Sequence[Case],
+    everyone: Sequence[Case],
+    checkpoints: Sequence[Checkpoint],
+    settings: Settings,
+) -> tuple[Sequence[Case], list[str]]:
     notes = []
     for checkpoint in checkpoints:
         hospitals = checkpoint.seen_hospitals(queries) if settings.exclude == "hospital" else []
@@ -41,7 +61,7 @@ def unseen_queries(
                 f"{checkpoint.folder} was trained on reports from the queries' hospitals "
                 f"({some(hospitals)}), which --exclude hospital keeps from the other arms."
             )
-        seen = checkpoint.seen(queries, data.cases)
+        seen = checkpoint.seen(queries, everyone)
         if not seen:
             continue
         patients = list(dict.fromkeys(case.patient for case in seen))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from icl_eval.data.case import Case
-from icl_eval.data.patients import infer_patients
+from icl_eval.data.identity.patients import infer_patients
 from icl_eval.data.prediction import Prediction
 from icl_eval.data.prediction_files import read_predictions, unpredicted_notes
 from icl_eval.data.tables import cell_text

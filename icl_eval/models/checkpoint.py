@@ -1,6 +1,6 @@
 """A checkpoint folder: checkpoint.json and model.safetensors. Opening one imports no torch."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +9,10 @@ from pydantic import BaseModel, ConfigDict
 
 from icl_eval.data.case import Case, Split
 from icl_eval.data.features.store import Origin, describe_origin, origins_conflict
+from icl_eval.data.identity.names import EXTENSIONS, bare, file_name, spellings
+from icl_eval.data.identity.patients import known_hospital
+from icl_eval.data.identity.sketches import Sketches
+from icl_eval.data.identity.slides import SKETCHES_FILE, recognise, sketch
 from icl_eval.data.tables import read_json
 from icl_eval.support.documents import require_version, validated
 from icl_eval.support.errors import InputError
@@ -17,6 +21,7 @@ from icl_eval.support.hub import files_revision
 
 FORMAT_VERSION = 1
 MANIFEST, WEIGHTS = "checkpoint.json", "model.safetensors"
+SKETCHED: tuple[Split, ...] = ("train", "val", "test")  # A sketch's owner is a place in this.
 
 
 class Manifest(BaseModel):
@@ -55,20 +60,38 @@ class Checkpoint:
     def revision(self) -> str:
         return files_revision([self.folder / MANIFEST, self.weights])
 
-    def split_of(self, case: Case) -> Split | None:
-        return self.manifest.splits.get(hashed(case.id))
+    def splits_of(self, cases: Sequence[Case]) -> list[Split | None]:
+        """The split that each case had in training: by its id, else by its slides or its name."""
+        by_slide, saved = self._splits_by_slide(cases), self.manifest.splits
+        knows_slides = (self.folder / SKETCHES_FILE).exists()
+
+        def by_name(case: Case) -> Split | None:
+            names = spellings(case.id) if knows_slides else _possible_ids(case)
+            return next((saved[key] for key in map(hashed, names) if key in saved), None)
+
+        return [
+            saved.get(hashed(case.id)) or by_slide.get(place) or by_name(case)
+            for place, case in enumerate(cases)
+        ]
 
     def seen(self, cases: Sequence[Case], everyone: Sequence[Case]) -> list[Case]:
-        """Those whose patient it was trained on."""
+        """Those whose patient it was trained on, under any name."""
+        # By case too, in case patients are named differently now, or not at all.
+        splits = [*enumerate(self.splits_of(everyone)), *self._splits_by_slide(everyone).items()]
+        patients = {everyone[place].patient for place, split in splits if split == "train"}
         trained = set(self.manifest.trained_patients)
-        # By id too, in case patients are named differently now, or not at all.
-        trained |= set(hashed_patients(c for c in everyone if self.split_of(c) == "train"))
-        return [case for case in cases if hashed(case.patient.casefold()) in trained]
+        return [c for c in cases if c.patient in patients or _is_among(c.patient, trained)]
 
     def seen_hospitals(self, cases: Sequence[Case]) -> list[str]:
         trained = set(self.manifest.trained_hospitals)
-        hospitals = dict.fromkeys(case.hospital for case in cases if case.hospital)
-        return [name for name in hospitals if hashed(name.casefold()) in trained]
+        names = dict.fromkeys((c.hospital, known_hospital("", c.id, c.patient)) for c in cases)
+        seen = (a for a, b in names if a and (_is_among(a, trained) or _is_among(b, trained)))
+        return list(dict.fromkeys(seen))
+
+    def _splits_by_slide(self, cases: Sequence[Case]) -> dict[int, Split]:
+        found = recognise(cases, Sketches.open(self.folder / SKETCHES_FILE))
+        # Train comes last, so that it wins where a slide was in two splits.
+        return {place: SKETCHED[number] for place, number in sorted(found, reverse=True)}
 
     def require_features(self, width: int, origin: Origin, example: str) -> None:
         own = self.manifest
@@ -86,6 +109,25 @@ class Checkpoint:
 
 def is_checkpoint(path: Path) -> bool:
     return (path / MANIFEST).is_file()
+
+
+def save_sketches(folder: Path, cases: Sequence[Case]) -> None:
+    """Lets the checkpoint tell its slides under other ids."""
+    numbers = {case: SKETCHED.index(case.split) for case in cases if case.split}
+    if sketches := sketch(list(numbers), numbers.values()):
+        sketches.save(folder / SKETCHES_FILE)
+
+
+def _possible_ids(case: Case) -> Iterator[str]:
+    """Ids are stored hashed, so each spelling that the case may have had is tried."""
+    files = [*case.slide_names, *map(str, case.slides), *case.features]
+    for name in dict.fromkeys([bare(case.id), *map(file_name, [case.id, *files])]):
+        yield from spellings(name)
+        yield from (name + extension for extension in EXTENSIONS)
+
+
+def _is_among(name: str, hashes: set[str]) -> bool:
+    return any(hashed(spelling.casefold()) in hashes for spelling in spellings(name))
 
 
 def hashed(name: str) -> str:

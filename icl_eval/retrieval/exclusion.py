@@ -11,7 +11,7 @@ from icl_eval.data.prediction import Exclusion
 from icl_eval.support.errors import InputError, count, some
 
 BARRED_FIELDS: dict[Exclusion, tuple[str, ...]] = {
-    "self": ("id",),
+    "self": ("slide_group",),
     "patient": ("patient",),
     "hospital": ("patient", "hospital"),  # A patient may have been seen at two hospitals.
 }
@@ -53,7 +53,7 @@ class Exclusions:
         fewest, query = int(available.min()), self._queries[int(available.argmin())]
         if fewest >= max(k, 1):
             return
-        barred = "itself" if self._exclude == "self" else f"its {self._exclude}"
+        barred = "its own slide" if self._exclude == "self" else f"its {self._exclude}"
         situation = (
             f"of the pool's {count(self._pool_size, 'case')}, '{query.id}' may see {fewest} "
             f"once {barred} is excluded"

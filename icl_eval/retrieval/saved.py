@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,10 @@ from icl_eval.data.dataset import open_features
 from icl_eval.data.features.bags import Bags
 from icl_eval.data.features.folder import FeatureFolder
 from icl_eval.data.features.store import Origin
+from icl_eval.data.identity.names import file_name, name_key
+from icl_eval.data.identity.patients import known_patient, patient_key
+from icl_eval.data.identity.sketches import Sketches
+from icl_eval.data.identity.slides import SKETCHES_FILE, recognise
 from icl_eval.retrieval.index import Scaler, SlideIndex, load_faiss
 from icl_eval.retrieval.recipe import IndexRecipe
 from icl_eval.support.documents import require_version
@@ -25,6 +29,9 @@ from icl_eval.support.files import replacing, write_text
 FORMAT_VERSION = 1
 MANIFEST, ARRAYS, FAISS_FILE, VIEWS = "index.json", "vectors.safetensors", "index.faiss", "views"
 CASE_FIELDS = ("id", "report", "patient", "hospital", "category", "slide_names", "features")
+# A slide embedded again on other hardware drifts further than rounding takes it, yet keeps this
+# cosine. Among fewer than WIDE features, other slides reach it too.
+SAME_SLIDE, WIDE = 0.9999, 32
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,6 +46,28 @@ class SavedIndex:
     failures: Mapping[str, str]  # Pool cases left out, with the reason.
     notes: tuple[str, ...]
     feature_table: str | None  # Where the pool's `features` keys lead, if they are not paths.
+    sketches: Sketches | None = None  # Of the pool's slides, owned by their places in it.
+
+    def pool_for(self, query: Case, vector: NDArray[np.float64]) -> list[Case]:
+        """The pool, with the query's `patient` given to every case that is that patient's.
+
+        The query is known by its patient, its name, a barcode, and its pooled `vector`.
+        """
+        same = {place for _, place in recognise([query], self.sketches)}
+        if self.sketches is None or len(vector) >= WIDE:
+            cosines = self.index.units @ self.index.scaler.to_unit(vector[np.newaxis])[0]
+            same.update(np.flatnonzero(cosines > SAME_SLIDE).tolist())
+        name = name_key(query.id)
+        own = {patient_key(query.patient), patient_key(known_patient("", query.id))} | {
+            patient_key(case.patient)
+            for place, case in enumerate(self.pool)
+            if place in same
+            or name in (name_key(file_name(n)) for n in (case.id, *case.slide_names))
+        }
+        return [
+            replace(case, patient=query.patient) if patient_key(case.patient) in own else case
+            for case in self.pool
+        ]
 
     def read_bags(self, cases: Sequence[Case]) -> dict[str, NDArray[np.float32]]:
         """Visual mode `tokens` needs the examples' patches, which stay where they were."""
@@ -55,6 +84,8 @@ class SavedIndex:
             save_file({"units": self.index.units, **asdict(self.index.scaler)}, scratch)
         with replacing(self.folder / FAISS_FILE) as scratch:
             faiss.serialize_index(self.index.faiss_index).tofile(scratch)
+        if self.sketches:
+            self.sketches.save(self.folder / SKETCHES_FILE)
         manifest = {
             "format_version": FORMAT_VERSION,
             "recipe": self.recipe.model_dump(),
@@ -99,6 +130,7 @@ def open_index(folder: Path) -> SavedIndex:
         failures=manifest["failures"],
         notes=tuple(manifest["notes"]),
         feature_table=manifest["feature_table"],
+        sketches=Sketches.open(folder / SKETCHES_FILE),
     )
 
 

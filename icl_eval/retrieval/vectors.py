@@ -11,9 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icl_eval.data.case import Case
+from icl_eval.data.dataset import Dataset
 from icl_eval.data.features.bags import Bags
 from icl_eval.data.features.folder import FeatureFolder
 from icl_eval.data.features.store import FeatureStore
+from icl_eval.data.identity.slides import same_vectors
 from icl_eval.retrieval.recipe import Pooling
 from icl_eval.support.errors import CaseError, InputError, count
 from icl_eval.support.files import digest, remembered_array
@@ -32,6 +34,27 @@ class CaseVectors:
     vectors: Mapping[str, Vector]
     failures: Mapping[str, str]  # Case id to reason.
     bags: Bags
+
+
+def identified(data: Dataset) -> Dataset:
+    """The dataset once its features have shown which cases share a slide. Use it before splits."""
+    if data.store is None:
+        return data
+    bags = Bags(store=data.store, keys={case.id: case.features for case in data.cases})
+    cases = with_slide_vectors(data.cases, bags)
+    return replace(data, cases=cases).linked(same_vectors(cases))
+
+
+def with_slide_vectors(cases: Sequence[Case], bags: Bags) -> tuple[Case, ...]:
+    """A slide that cannot be read gets none; its case fails when it is used."""
+    keys = dict.fromkeys(key for case in cases for key in bags.keys.get(case.id, ()))
+    slides = [Case(id=key, report="", patient="", features=(key,)) for key in keys]
+    found = processes().gather(_pool_all(processes().share(slides), bags.store, "mean"))
+    means = {key: mean for key, mean in found if not isinstance(mean, str)}
+    return tuple(
+        replace(c, slide_vectors=tuple(means[k] for k in bags.keys.get(c.id, ()) if k in means))
+        for c in cases
+    )
 
 
 def vectors_from_features(
@@ -80,6 +103,8 @@ def _pool_all(
     cases: Sequence[Case], store: FeatureStore, pooling: Pooling
 ) -> list[tuple[str, Vector | str]]:
     def pool(case: Case) -> Vector | str:
+        if pooling == "mean" and len(case.slide_vectors) == len(case.features) == 1:
+            return case.slide_vectors[0]
         stamps = [store.stamp(key) for key in case.features]
         try:
             compute = partial(pool_patches, case.features, store, pooling)

@@ -17,7 +17,9 @@ from icl_eval.models.checkpoint import (
     hashed_hospitals,
     hashed_patients,
     is_checkpoint,
+    save_sketches,
 )
+from icl_eval.retrieval.vectors import identified
 from icl_eval.support.documents import validated
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import StrPath, digest
@@ -62,6 +64,7 @@ def train(kind: str, data: Dataset, *, out: StrPath, **settings: Any) -> Trained
         "accumulate": checked.accumulate or begun.get("accumulate") or processes().count,
     }
     checked = checked.model_copy(update=resolved)
+    data = identified(data)
     if not data.has_splits:
         log.warning("The reports have no splits, so %s are drawn by patient.", DEFAULT_SPLITS)
         cases, _ = apply_splits(list(data.cases), DEFAULT_SPLITS, seed=checked.seed)
@@ -93,5 +96,7 @@ def train(kind: str, data: Dataset, *, out: StrPath, **settings: Any) -> Trained
             trained_hospitals=hashed_hospitals(training.train),
         )
         write_manifest(folder, manifest)
+        if processes().is_main:
+            save_sketches(folder, data.cases)
         progress = run_stages(task, checked, folder)
     return Trained(folder=folder, best_epoch=progress.best_epoch, epochs=progress.epochs)

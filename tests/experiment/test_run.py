@@ -60,10 +60,10 @@ def test_the_published_pathtext_split_leaks_only_under_exclude_self(real_data, c
     splits = real_data / "pathtext" / "splits_0.csv"
     slides = pd.read_csv(splits, index_col=0).stack().dropna().tolist()
     patients = sorted({slide[:12] for slide in slides})
-    looks = dict(
-        zip(patients, np.random.default_rng(0).normal(size=(len(patients), 32)), strict=True)
-    )
-    np.savez(tmp_path / "f.npz", ids=slides, features=[looks[slide[:12]] for slide in slides])
+    rng = np.random.default_rng(0)
+    looks = dict(zip(patients, rng.normal(size=(len(patients), 32)), strict=True))
+    features = [looks[slide[:12]] + 0.05 * rng.normal(size=32) for slide in slides]
+    np.savez(tmp_path / "f.npz", ids=slides, features=features)
     reports = tmp_path / "PathText.json"
     reports.write_text(
         json.dumps([{"id": name, "caption": f"Report on {name}"} for name in patients])
