@@ -10,9 +10,9 @@ from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.rouge.rouge import Rouge
 from rouge_score.rouge_scorer import RougeScorer
 
-from icl_eval.metrics import tokens
 from icl_eval.metrics.api import score
 from icl_eval.metrics.results.audit import copied_share
+from icl_eval.metrics.text import tokens
 from icl_eval.metrics.text.mutual_bleu import mean_agreement
 from icl_eval.metrics.text.wordnet.synonyms import synonyms
 
