@@ -1,38 +1,41 @@
-"""Decodes a plain image of any mode into upright 8-bit RGB."""
+"""Turns pixels of any mode and depth into upright 8-bit RGB."""
 
 import threading
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
 
 from icl_eval.support.errors import CaseError, first_line
 
 MAX_PIXELS = 150_000_000  # A plain image is decoded whole, at four bytes a pixel.
 WHITE = (255, 255, 255)
+# Floats run to 1, and cameras put 10, 12 or 14 bits in a 16-bit file.
+WHITE_LEVELS = (1, 255, 1023, 4095, 16383, 65535)
 _warning_filters = threading.Lock()  # catch_warnings changes state that threads share.
 
 
-def load_image(path: Path) -> Image.Image:
+def load_image(path: Path, page: int = 0) -> Image.Image:
     try:
         with _warning_filters, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Pillow warns of sizes that are within our limit.
             image = Image.open(path)
         with image:
+            image.seek(page)
             if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            if image.format == "TIFF" and ExifTags.Base.TileWidth in image.getexif():
-                # Taking a slide for a plain image would ignore its resolution.
-                raise OSError("a tiled TIFF that OpenSlide does not open")
-            ImageOps.exif_transpose(image, in_place=True)
-            return on_white(_to_8_bits(image))
+                raise too_large(path)
+            shallow = _to_8_bits(image, path)
+            shallow.getexif().update(image.getexif())
+            ImageOps.exif_transpose(shallow, in_place=True)
+            return on_white(shallow)
     except Image.DecompressionBombError as error:
-        raise CaseError(
-            f"{path} is over the limit of {MAX_PIXELS:,} pixels for a plain image. "
-            "Save it as a tiled, pyramidal TIFF."
-        ) from error
-    except (OSError, ValueError, SyntaxError) as error:  # Pillow's decoders raise all three.
+        raise too_large(path) from error
+    except CaseError:
+        raise
+    except (OSError, ValueError, SyntaxError, RuntimeError) as error:  # Decoders raise all four.
         raise unreadable(path, error) from error
 
 
@@ -40,6 +43,13 @@ def unreadable(path: Path, error: Exception) -> CaseError:
     return CaseError(
         f"{path} cannot be read ({first_line(error)}). "
         "If the file is damaged or incomplete, copy or export it again."
+    )
+
+
+def too_large(path: Path) -> CaseError:
+    return CaseError(
+        f"{path} is over the limit of {MAX_PIXELS:,} pixels for a plain image. "
+        "Save it as a tiled, pyramidal TIFF."
     )
 
 
@@ -53,13 +63,42 @@ def on_white(image: Image.Image) -> Image.Image:
     return canvas
 
 
-def _to_8_bits(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips deep pixels at 255, which turns them white."""
-    if not image.mode.startswith(("I", "F")):
+def white_level(values: NDArray[Any]) -> float:
+    """The value that stands for white among these pixels: rows x columns x channels."""
+    colours = np.nan_to_num(values[..., : 3 if values.shape[2] >= 3 else 1])
+    brightest = float(np.quantile(colours, 0.9999, method="higher"))  # Not a hot pixel.
+    # Sharpening and stain normalisation leave floats a little over their range.
+    margin = 1.5 if values.dtype.kind == "f" else 1
+    return next((top for top in WHITE_LEVELS if brightest <= top * margin), brightest)
+
+
+def from_array(values: NDArray[Any], white: float) -> Image.Image:
+    """An 8-bit image of rows x columns x channels: grey or colour, and perhaps alpha."""
+    channels = values.shape[2]
+    if values.dtype.kind in "iu" and channels >= 3 and white in WHITE_LEVELS[2:]:
+        # The top eight bits, which is how other programs show 16-bit colour.
+        values = (values >> (int(white).bit_length() - 8)).clip(0, 255)
+    elif values.dtype != np.uint8:
+        values = (np.nan_to_num(values.astype(np.float32)) * (255 / white)).clip(0, 255).round()
+    values = values.astype(np.uint8, copy=False)
+    return Image.fromarray(values[..., 0] if channels == 1 else values)
+
+
+def _to_8_bits(image: Image.Image, path: Path) -> Image.Image:
+    """Pillow's own conversion turns deep grey white, and 12-bit colour in 16 bits black."""
+    image.load()
+    if image.mode.startswith(("I", "F")):
+        values = np.atleast_3d(np.asarray(image))
+    elif image.format in ("PNG", "JPEG2000") and _is_dark_colour(image):
+        import imagecodecs
+
+        decode = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.jpeg2k_decode
+        values = decode(path.read_bytes())
+    else:
         return image
-    values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-    # Floats run to 1, and cameras put 10, 12 or 14 bits in a 16-bit file.
-    brightest = float(values.max())
-    white = next((top for top in (1, 255, 1023, 4095, 16383, 65535) if brightest <= top), brightest)
-    values *= 255 / white
-    return Image.fromarray(values.clip(0, 255).round().astype(np.uint8))
+    return from_array(values, white_level(values))
+
+
+def _is_dark_colour(image: Image.Image) -> bool:
+    """Whether it stays within the quarter of the range that 14 bits take of 16."""
+    return image.mode in ("RGB", "RGBA") and not any(image.histogram()[65:256])

@@ -2,49 +2,46 @@
 
 import math
 from pathlib import Path
-from typing import Protocol
 
 import openslide
 from PIL import Image
 
-from icl_eval.data.slide_files import IMAGE_SUFFIXES, slide_stamp
-from icl_eval.slides.images import load_image, on_white, unreadable
+from icl_eval.data.slide_files import (
+    IMAGE_SUFFIXES,
+    PHOTO_SUFFIXES,
+    UNSUPPORTED_SUFFIXES,
+    slide_stamp,
+)
+from icl_eval.slides.images import load_image, unreadable
+from icl_eval.slides.scans import (
+    COARSEST_MPP,
+    FINEST_MPP,
+    FlatScan,
+    Scan,
+    VendorScan,
+    believable,
+    unsupported,
+)
+from icl_eval.slides.scans import Pair as Pair
 from icl_eval.support.errors import CaseError, InputError
 
-Pair = tuple[int, int]  # x and y, or width and height.
-
-# In µm a pixel. Defaults meant for print lie above: 72 dpi is 353, and 2,400 dpi is 10.6.
-FINEST_MPP, COARSEST_MPP = 0.05, 10.0
 LARGEST_READ = 2048  # Pixels along a side. A larger region is read in parts.
 LEVEL_TOLERANCE = 1.02  # A level that is 4.0003 times smaller serves for 4.
+TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")  # A file's first bytes.
 
 
-class Slide(Protocol):
-    """Safe to read from several threads. The file closes when the last reference goes."""
-
-    path: Path
-    size: Pair
-    assumed_mpp: float | None  # The user's figure, if this slide needed it.
-
-    def window(self, pixels: int, mpp: float) -> Pair:
-        """The level-0 size of a square of `pixels` at `mpp` µm a pixel."""
-
-    def downsample(self, wanted: float) -> float:
-        """The downsample of the stored level from which `wanted` would be read."""
-
-    def read(self, corner: Pair, window: Pair, size: Pair) -> Image.Image:
-        """A level-0 region as an RGB image of `size`."""
+def open_slide(path: Path, *, mpp: float | None = None, listed: float | None = None) -> "Slide":
+    """A slide that states no believable resolution takes the one `listed` for it, or else `mpp`."""
+    return Slide(path, _open_scan(path), assumed_resolution(path, mpp, listed))
 
 
-def open_slide(path: Path, *, mpp: float | None = None) -> Slide:
-    """`mpp` serves only for a whole slide that states no believable resolution."""
-    if path.suffix.lower() in IMAGE_SUFFIXES and not openslide.OpenSlide.detect_format(path):
-        return PlainImage(path)
-    return WholeSlide(path, mpp)
+def assumed_resolution(path: Path, mpp: float | None, listed: float | None) -> float | None:
+    """One figure for all slides is not meant for the photographs among them."""
+    return listed or (None if path.suffix.lower() in PHOTO_SUFFIXES else mpp)
 
 
 def check_mpp(mpp: float | None) -> None:
-    if mpp is not None and not _believable(mpp):
+    if mpp is not None and not believable(mpp):
         raise InputError(
             f"--mpp {mpp:g} is not a scanner's resolution. Give µm a pixel, from {FINEST_MPP:g} "
             f"to {COARSEST_MPP:g}: about 0.25 for 40x and 0.5 for 20x."
@@ -59,72 +56,82 @@ def checked_stamp(path: Path) -> str:
         raise unreadable(path, error) from error
 
 
-def _believable(mpp: float) -> bool:
-    return FINEST_MPP <= mpp <= COARSEST_MPP
+def _open_scan(path: Path) -> Scan:
+    suffix = path.suffix.lower()
+    if suffix in UNSUPPORTED_SUFFIXES:
+        raise unsupported(path, f"{suffix} files are not read")
+    vendor = openslide.OpenSlide.detect_format(path)
+    # OpenSlide takes any tiled TIFF's first image for the scan, be it a label or one colour.
+    if vendor == "generic-tiff" or (vendor is None and suffix in IMAGE_SUFFIXES and _is_tiff(path)):
+        from icl_eval.slides.tiff import open_tiff
+
+        return open_tiff(path)
+    if vendor is None and suffix in IMAGE_SUFFIXES:
+        return FlatScan(load_image(path))
+    return VendorScan(path)
 
 
-class PlainImage:
-    """Taken as it is: its pixels count as being at whatever resolution is asked for."""
+def _is_tiff(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(4) in TIFF_MARKS
+    except OSError as error:
+        raise unreadable(path, error) from error
 
-    def __init__(self, path: Path) -> None:
-        self._image = load_image(path)
-        self.path = path
-        self.size = self._image.size
-        self.assumed_mpp: float | None = None
+
+class Slide:
+    """A scan at its true scale. Safe to read from several threads."""
+
+    def __init__(self, path: Path, scan: Scan, mpp: float | None) -> None:
+        self.path, self._scan = path, scan
+        self.size, self.origin = scan.size, scan.origin
+        self.assumed_mpp = None if believable(*scan.mpp) else mpp  # The user's, if it was needed.
+        self.mpp = (self.assumed_mpp, self.assumed_mpp) if self.assumed_mpp else scan.mpp
+        self.is_flat = isinstance(scan, FlatScan)
+        # A plain image's pixels count as being at whatever resolution is asked for.
+        self.is_plain = self.is_flat and not believable(*self.mpp)
+
+    @property
+    def shape(self) -> Pair:
+        """Its size in square pixels."""
+        across, down = self.mpp if believable(*self.mpp) else (1, 1)
+        longer = max(across, down)
+        width, height = self.size[0] * across / longer, self.size[1] * down / longer
+        return max(1, round(width)), max(1, round(height))
 
     def window(self, pixels: int, mpp: float) -> Pair:
-        return min(pixels, self.size[0]), min(pixels, self.size[1])
-
-    def downsample(self, wanted: float) -> float:
-        return 1.0
-
-    def read(self, corner: Pair, window: Pair, size: Pair) -> Image.Image:
-        x, y = corner
-        return _resize(self._image, size, (x, y, x + window[0], y + window[1]))
-
-
-class WholeSlide:
-    def __init__(self, path: Path, mpp: float | None) -> None:
-        try:
-            self._slide = openslide.OpenSlide(path)
-        except openslide.OpenSlideError as error:
-            raise unreadable(path, error) from error
-        self.path = path
-        self.size = self._slide.dimensions
-        self._downsamples = self._slide.level_downsamples
-        across = float(self._slide.properties.get(openslide.PROPERTY_NAME_MPP_X, 0))
-        down = float(self._slide.properties.get(openslide.PROPERTY_NAME_MPP_Y, across))
-        self.assumed_mpp = None if _believable(across) and _believable(down) else mpp
-        self._mpp = (self.assumed_mpp or across, self.assumed_mpp or down)
-
-    def window(self, pixels: int, mpp: float) -> Pair:
-        across, down = self._mpp
-        if not (_believable(across) and _believable(down)):
+        """The level-0 size of a square of `pixels` at `mpp` µm a pixel."""
+        if self.is_plain:
+            return min(pixels, self.size[0]), min(pixels, self.size[1])
+        across, down = self.mpp
+        if not believable(across, down):
             problem = (
                 f"claims {across:.4g} µm a pixel, which is no scanner's resolution"
                 if across
                 else "does not state its resolution"
             )
             raise CaseError(
-                f"{self.path} {problem}. State it with --mpp: "
+                f"{self.path} {problem}. State it with --mpp, or in the reports' `mpp` column: "
                 "about 0.25 for a 40x scan and 0.5 for 20x."
             )
         return max(1, round(pixels * mpp / across)), max(1, round(pixels * mpp / down))
 
     def downsample(self, wanted: float) -> float:
-        return max((d for d in self._downsamples if d <= wanted * LEVEL_TOLERANCE), default=1.0)
+        """The downsample of the stored level from which `wanted` would be read."""
+        return max((d for d in self._scan.downsamples if d <= wanted * LEVEL_TOLERANCE), default=1)
 
     def read(self, corner: Pair, window: Pair, size: Pair) -> Image.Image:
+        """A level-0 region as an RGB image of `size`. The corner counts from the origin."""
+        if self.is_plain and isinstance(self._scan, FlatScan):
+            x, y = corner
+            return _resize(self._scan.image, size, (x, y, x + window[0], y + window[1]))
         downsample = self.downsample(min(window[0] / size[0], window[1] / size[1]))
         stored = max(1, round(window[0] / downsample)), max(1, round(window[1] / downsample))
         axis = int(stored[1] > stored[0])
         if stored[axis] > LARGEST_READ and size[axis] > 1:
             return self._read_halves(corner, window, size, axis)
-        try:
-            region = self._slide.read_region(corner, self._downsamples.index(downsample), stored)
-        except openslide.OpenSlideError as error:
-            raise unreadable(self.path, error) from error
-        return _resize(on_white(region), size, (0, 0, *stored))
+        region = self._scan.region(corner, self._scan.downsamples.index(downsample), stored)
+        return _resize(region, size, (0, 0, *stored))
 
     def _read_halves(self, corner: Pair, window: Pair, size: Pair, axis: int) -> Image.Image:
         def along(pair: Pair, value: int) -> Pair:

@@ -11,14 +11,14 @@ from typing import Literal, get_args
 from PIL import Image
 
 from icl_eval.slides.images import WHITE
-from icl_eval.slides.reader import Pair, PlainImage, Slide, check_mpp, checked_stamp, open_slide
+from icl_eval.slides.reader import Pair, Slide, check_mpp, checked_stamp, open_slide
 from icl_eval.slides.tissue import Corners, even_sample, no_tissue, tissue_mask, tissue_tiles
 from icl_eval.support.errors import CaseError, InputError
 from icl_eval.support.files import cache_folder, digest, replacing, write_text
 
 ViewKind = Literal["mosaic", "thumbnail", "tiles"]
 
-VERSION = 1  # Part of the cache key: raise it when the same options give other pixels.
+VERSION = 2  # Part of the cache key: raise it when the same options give other pixels.
 FIELD_PIXELS, FIELD_MPP = 512, 0.5  # A tile shows 256 µm, or 512 pixels of a plain image.
 FULL, PARTLY = 0.9, 0.25  # Shares of a tile that are tissue.
 # Tried in turn, so that scant tissue is shown closer up and not amid glass.
@@ -106,7 +106,7 @@ def _draw(
 
 
 def _is_small(slide: Slide) -> bool:
-    limit = slide.window(SMALL_IMAGE if isinstance(slide, PlainImage) else SMALL_SLIDE, FIELD_MPP)
+    limit = slide.window(SMALL_IMAGE if slide.is_plain else SMALL_SLIDE, FIELD_MPP)
     return slide.size[0] <= limit[0] and slide.size[1] <= limit[1]
 
 
@@ -117,7 +117,7 @@ def _area(slide: Slide, region: Pair) -> float:
 
 def _whole(slide: Slide, size: int) -> Image.Image:
     # Tissue is judged at one scale, whatever the size asked for.
-    image = slide.read((0, 0), slide.size, _fit(slide.size, max(size, 512)))
+    image = slide.read((0, 0), slide.size, _fit(slide.shape, max(size, 512)))
     overview = image.reduce(max(1, math.ceil(4 * max(image.size) / max(slide.size))))
     if tissue_mask(overview).mean() < 1e-4:
         raise no_tissue(slide)
@@ -138,7 +138,7 @@ def _candidates(slide: Slide, count: int) -> tuple[Pair, Corners]:
     """The widest field of which the slide's tissue fills `count`, and where they lie."""
     for field, min_tissue in FIELDS:
         # Square fields, even on a plain image that is narrower than one.
-        pixels = min(field, *slide.size) if isinstance(slide, PlainImage) else field
+        pixels = min(field, *slide.size) if slide.is_plain else field
         window = slide.window(pixels, FIELD_MPP)
         corners = tissue_tiles(slide, window, min_tissue=min_tissue, enough=CANDIDATES)
         if len(corners) >= count:

@@ -1,5 +1,4 @@
 import numpy as np
-import openslide
 import pytest
 import tifffile
 from PIL import ExifTags, Image
@@ -7,6 +6,7 @@ from PIL import ExifTags, Image
 from icl_eval.slides import reader
 from icl_eval.slides.images import load_image
 from icl_eval.slides.reader import open_slide
+from icl_eval.slides.tiff import TiffScan
 from icl_eval.support.errors import CaseError
 
 
@@ -52,10 +52,13 @@ def test_an_image_over_the_limit_is_refused(tmp_path):
 
 def test_mpp_applies_only_where_none_is_believable(tmp_path, texture, write_slide):
     pixels = texture(300)
-    Image.fromarray(pixels).save(tmp_path / "plain.tif", dpi=(72, 72))
-    assert open_slide(tmp_path / "plain.tif", mpp=1).window(224, 0.5) == (224, 224)
+    for name, with_mpp in (("plain.tif", (112, 112)), ("plain.png", (224, 224))):
+        Image.fromarray(pixels).save(tmp_path / name, dpi=(72, 72))
+        assert open_slide(tmp_path / name).window(224, 0.5) == (224, 224)
+        assert open_slide(tmp_path / name, mpp=1).window(224, 0.5) == with_mpp
+        assert open_slide(tmp_path / name, mpp=1, listed=2).window(224, 0.5) == (56, 56)
     tagged = write_slide(tmp_path / "tagged.tif", pixels, mpp=0.25)
-    assert open_slide(tagged, mpp=1).window(224, 0.5) == (448, 448)
+    assert open_slide(tagged, mpp=1, listed=1).window(224, 0.5) == (448, 448)
     for mpp, problem in [(None, "does not state"), (25_400 / 300, "claims 84.67 µm")]:
         path = write_slide(tmp_path / "vague.tif", pixels, mpp=mpp)
         assert open_slide(path, mpp=1).window(224, 0.5) == (112, 112)
@@ -66,11 +69,11 @@ def test_mpp_applies_only_where_none_is_believable(tmp_path, texture, write_slid
 def test_a_large_region_is_read_in_bounded_parts(tmp_path, texture, write_slide, monkeypatch):
     pixels = texture(900)[:600]
     path = write_slide(tmp_path / "flat.tif", pixels, downsamples=(1,))
-    sizes, read_region = [], openslide.OpenSlide.read_region
+    sizes, read_region = [], TiffScan.region
     monkeypatch.setattr(reader, "LARGEST_READ", 256)
     monkeypatch.setattr(
-        openslide.OpenSlide,
-        "read_region",
+        TiffScan,
+        "region",
         lambda *arguments: sizes.append(arguments[-1]) or read_region(*arguments),
     )
 

@@ -5,12 +5,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import openslide
 import pytest
 from PIL import Image, ImageFilter
 
 from icl_eval.slides import tissue, views
 from icl_eval.slides.representative import representative
+from icl_eval.slides.tiff import TiffScan
 from icl_eval.slides.views import make_views
 from icl_eval.support.errors import CaseError, InputError
 
@@ -89,12 +89,12 @@ def test_views_are_named_by_their_pixels_and_never_stale(drawn, tmp_path, monkey
 
 def test_a_slide_with_no_pyramid_is_only_sampled(tmp_path, texture, write_slide, monkeypatch):
     path = write_slide(tmp_path / "flat.tif", texture(3072, "sheets"), downsamples=(1,))
-    areas, read_region = [], openslide.OpenSlide.read_region
+    areas, read_region = [], TiffScan.region
     monkeypatch.setattr(tissue, "SURVEY_BLOCKS", 1)
     monkeypatch.setattr(views, "CANDIDATES", 4)
     monkeypatch.setattr(
-        openslide.OpenSlide,
-        "read_region",
+        TiffScan,
+        "region",
         lambda *arguments: areas.append(np.prod(arguments[-1])) or read_region(*arguments),
     )
     make_views([path])
