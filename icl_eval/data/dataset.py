@@ -12,9 +12,9 @@ from icl_eval.data.features.store import FeatureStore
 from icl_eval.data.features.table import open_table
 from icl_eval.data.identity.groups import Link
 from icl_eval.data.identity.slides import link, same_files
-from icl_eval.data.matching import Matcher
+from icl_eval.data.matching import Matcher, names_given
 from icl_eval.data.reports import read_reports
-from icl_eval.data.slide_files import find_slides
+from icl_eval.data.slide_files import Listing, SlideFile, list_slides
 from icl_eval.data.splits import SplitSpec, apply_splits, describe_splits, is_shares
 from icl_eval.support.errors import InputError, some
 from icl_eval.support.files import StrPath
@@ -35,6 +35,8 @@ class Dataset:
     cases: tuple[Case, ...] = field(repr=False)
     store: FeatureStore | None = field(repr=False)
     unmatched_files: tuple[str, ...] = field(repr=False)
+    # Files among the slides that are never read, each with what it is.
+    set_aside: tuple[tuple[SlideFile, str], ...] = field(default=(), repr=False)
     notes: tuple[str, ...] = field(repr=False)
 
     def __len__(self) -> int:
@@ -72,7 +74,13 @@ class Dataset:
         if self.sources.features and not case.features:
             return f"No features for {names} in {self.sources.features}."
         if self.sources.slides and not case.slides:
-            return f"No slide for {names} in {self.sources.slides}."
+            asked = names_given([case])
+            refused = "".join(
+                f" {file.path} is {what}, so it is not read. If it is a scan, rename it."
+                for file, what in self.set_aside
+                if file.name in asked
+            )
+            return f"No slide for {names} in {self.sources.slides}.{refused}"
         return None
 
     def require_files(self) -> None:
@@ -96,14 +104,14 @@ def load_dataset(
 ) -> Dataset:
     """Read the reports and find each one's files. No slide or feature bag is loaded yet."""
     read = read_reports(reports, splits=splits, seed=seed)
-    slide_files = find_slides(Path(slides).absolute()) if slides else []
-    slide_names = {str(file.path): (file.name, *file.aliases) for file in slide_files}
+    slides, features = (Path(path).absolute() if path else None for path in (slides, features))
+    listing = list_slides(slides, named=names_given(read.cases)) if slides else Listing([], [])
+    slide_names = {str(file.path): (file.name, *file.aliases) for file in listing.slides}
     store = open_features(features) if features else None
     feature_names = {key: (name,) for key, name in store.names.items()} if store else {}
 
-    slide_matcher, feature_matcher = (
-        Matcher(names, read.cases) for names in (slide_names, feature_names)
-    )
+    slide_matcher = Matcher(slide_names, read.cases, slides)
+    feature_matcher = Matcher(feature_names, read.cases, features)
     cases = tuple(
         replace(
             case,
@@ -116,14 +124,15 @@ def load_dataset(
     return Dataset(
         sources=Sources(
             reports=Path(reports).absolute(),
-            slides=Path(slides).absolute() if slides else None,
-            features=Path(features).absolute() if features else None,
+            slides=slides,
+            features=features,
             splits=describe_splits(splits) if splits else None,
             seed=seed,
         ),
         cases=cases,
         store=store,
         unmatched_files=tuple(key for key in (*slide_names, *feature_names) if key not in used),
+        set_aside=tuple(listing.set_aside),
         notes=(*read.notes, *_folder_notes(store)),
     ).linked(same_files(cases))
 

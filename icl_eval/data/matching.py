@@ -1,12 +1,13 @@
 """Decides which slide or feature files belong to which case."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
 
 from icl_eval.data.case import Case
 from icl_eval.data.features.formats import SUFFIXES as FEATURE_SUFFIXES
-from icl_eval.data.slide_files import SLIDE_SUFFIXES
+from icl_eval.data.slide_files import PHOTO_SUFFIXES, SLIDE_SUFFIXES, accessory_kind
 from icl_eval.data.tcga import parse_barcode
 from icl_eval.support.errors import InputError, some
 
@@ -14,8 +15,13 @@ _SUFFIXES = sorted({*SLIDE_SUFFIXES, *FEATURE_SUFFIXES}, key=len, reverse=True)
 
 
 class Matcher:
-    def __init__(self, names: Mapping[str, Iterable[str]], cases: Sequence[Case]) -> None:
-        """`names` gives, for each file's key, the names that it answers to."""
+    def __init__(
+        self,
+        names: Mapping[str, Iterable[str]],
+        cases: Sequence[Case],
+        root: PurePath | None = None,
+    ) -> None:
+        """`names` gives each file's key, and the names that it answers to. Keys lie in `root`."""
         folders: dict[str, set[PurePath]] = defaultdict(set)
         for path in (_path(name) for case in cases for name in case.slide_names):
             folders[_bare(path.name)].add(path.parent)
@@ -25,8 +31,12 @@ class Matcher:
         self._exact: dict[str, list[str]] = defaultdict(list)
         self._any_case: dict[str, list[str]] = defaultdict(list)
         self._tumours: dict[str, dict[str, None]] = defaultdict(dict)
+        self._folders: dict[str, dict[PurePath, list[str]]] = defaultdict(lambda: defaultdict(list))
         for key, aliases in names.items():
             file = PurePath(key)
+            for folder in file.parents:
+                if root is not None and root in folder.parents:
+                    self._folders[folder.name][folder].append(key)
             for start in range(len(file.parts)):
                 for name in {file.name, _bare(file.name)}:
                     self._by_tail[(*file.parts[start:-1], name)].append(key)
@@ -37,25 +47,60 @@ class Matcher:
                     self._any_case[name.upper()].append(key)
                     if not barcode.is_normal_tissue:
                         self._tumours[barcode.patient][key] = None
+        self._named_for_a_case = {key for c in cases for key in self._exact.get(_bare(c.id), ())}
 
     def files_of(self, case: Case) -> tuple[str, ...]:
         """The case's keys. Empty unless all that it names are there: a part is another input."""
         if not case.slide_names:
-            return tuple(self._named(case.id))
-        found = [self._named(name) or self._patient_level(name) for name in case.slide_names]
+            return tuple(self._named(case.id) or self._in_folder(case.id))
+        found = self.files_by_name(case)
         if not any(found):
             # Features may be kept by case while the `slide` column names images.
             return tuple(key for key in self._one(case.id) if _is_features(key))
         return tuple(dict.fromkeys(key for keys in found for key in keys)) if all(found) else ()
 
+    def files_by_name(self, case: Case) -> list[list[str]]:
+        """The keys for each name in the case's `slide` cell."""
+        return [
+            self._named(name) or self._in_folder(name) or self._patient_level(name)
+            for name in case.slide_names
+        ]
+
     def _named(self, name: str) -> list[str]:
         barcode = parse_barcode(name)
         if barcode is not None and barcode.patient == name.upper():
-            keys = list(self._tumours.get(barcode.patient, ()))
+            keys = _scans(self._tumours.get(barcode.patient, ()))
             for key in keys:
                 self._one(PurePath(key).name)  # Refuses two copies of one slide.
             return keys
         return self._one(name)
+
+    def _in_folder(self, name: str) -> list[str]:
+        """The slides in a folder of this name, unless they are other cases' own."""
+        path = _path(name)
+        folders = self._folders.get(path.name, {})
+        if len(folders) > 1 or _bare(path.name) in self._told_by_folder:
+            folders = {
+                folder: keys
+                for folder, keys in folders.items()
+                if folder.parts[-len(path.parts) :] == path.parts
+            }
+        if len(folders) > 1:
+            raise InputError(
+                f"'{name}' could be any of the folders {some(folders)}. "
+                "Give the folder's path in a `slide` column."
+            )
+        keys = next(iter(folders.values()), [])
+        if self._named_for_a_case.intersection(keys):
+            return []
+        barcodes = {key: parse_barcode(PurePath(key).name) for key in keys}
+        keys = _scans(key for key, code in barcodes.items() if not (code and code.is_normal_tissue))
+        copies = defaultdict(list)
+        for key in keys:
+            copies[PurePath(key).parent, _bare(PurePath(key).name)].append(key)
+        if twins := next((same for same in copies.values() if len(same) > 1), None):
+            raise InputError(f"{some(twins)} look like copies of one slide. Remove the spare.")
+        return keys
 
     def _patient_level(self, name: str) -> list[str]:
         barcode = parse_barcode(name)
@@ -84,7 +129,21 @@ class Matcher:
 def _bare(name: str) -> str:
     """The name less a known extension; ids themselves contain dots."""
     suffix = next((suffix for suffix in _SUFFIXES if name.lower().endswith(suffix)), "")
-    return name[: len(name) - len(suffix)]
+    return re.sub(r"\.ome$", "", name[: len(name) - len(suffix)], flags=re.IGNORECASE)
+
+
+def _scans(keys: Iterable[str]) -> list[str]:
+    """Of files that no one named singly, those that are surely slides.
+
+    A photograph among scans may show a label or a request form. Other programs embed those too.
+    """
+    files = [k for k in keys if not (_is_features(k) and accessory_kind(PurePath(k).name))]
+    return [key for key in files if PurePath(key).suffix.lower() not in PHOTO_SUFFIXES] or files
+
+
+def names_given(cases: Iterable[Case]) -> set[str]:
+    """The names, less folder and extension, by which the cases ask for files."""
+    return {_bare(_path(name).name) for case in cases for name in (case.id, *case.slide_names)}
 
 
 def _is_features(key: str) -> bool:

@@ -62,6 +62,8 @@ class Check:
         if lines:
             lines.append(f"Cases with no file: {_listed(list(self.missing))}")
             lines.append(f"Files with no case: {_listed(list(self.data.unmatched_files))}")
+        if aside := [f"{file.path} ({what})" for file, what in self.data.set_aside]:
+            lines.append(f"Not slides, and never read: {_listed(aside)}")
         return lines
 
     def _problems(self) -> list[str]:
