@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
@@ -16,6 +17,7 @@ from icl_eval.backbones.engine.jobs import (
     has_length_dependent_positions,
     require_numbers,
 )
+from icl_eval.backbones.engine.sampling import with_noise
 
 CPU_BATCH_TOKENS = 16_384
 GPU_BATCH_TOKENS = 65_536
@@ -51,8 +53,13 @@ def decode_in_batches(model: Any, source: InputSource, jobs: Sequence[Job]) -> D
 def _generate(model: Any, source: InputSource, batch: Sequence[Job]) -> list[list[int]]:
     inputs = source.inputs([job.request.messages for job in batch])
     limits = [job.request.max_new_tokens for job in batch]
-    guard = [lambda _, scores: require_numbers(scores)]
-    rows = model.generate(**inputs, **GREEDY, max_new_tokens=max(limits), logits_processor=guard)
+    places = count()
+
+    def choose(_: Any, scores: Any) -> Any:
+        place = next(places)
+        return with_noise(require_numbers(scores), [(job.request, place) for job in batch])
+
+    rows = model.generate(**inputs, **GREEDY, max_new_tokens=max(limits), logits_processor=[choose])
     start = 1 if model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
     ends = end_tokens(model)
     outputs = []

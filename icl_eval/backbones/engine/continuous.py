@@ -22,6 +22,7 @@ from icl_eval.backbones.engine.jobs import (
     require_numbers,
 )
 from icl_eval.backbones.engine.prompt import LAYER_KINDS, Indices, Prompt, capture, language_model
+from icl_eval.backbones.engine.sampling import with_noise
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -124,7 +125,12 @@ class Batch:
         if any(sequence.prompt.adjust_logits for sequence in sequences):
             parts = zip(sequences, logits.float().split(wanted), strict=True)
             logits = torch.cat([sequence.adjusted(part) for sequence, part in parts])
-        top = logits.max(dim=-1)  # On a CPU, several times quicker than argmax.
+        draws = [
+            (sequence.job.request, len(sequence.output) + held)
+            for sequence, n in zip(sequences, wanted, strict=True)
+            for held in range(n)
+        ]
+        top = with_noise(logits, draws).max(dim=-1)  # On a CPU, several times quicker than argmax.
         require_numbers(top.values)
         best = iter(top.indices.tolist())
         done = []

@@ -31,7 +31,7 @@ def try_out(model: Any, source: InputSource, job: Job) -> int:
         raise Unsupported("its positions rescale with the prompt's length")
 
     # Two copies exercise packing and a shared prefix; two tokens exercise the cache.
-    job = replace(job, request=replace(job.request, max_new_tokens=2))
+    job = replace(job, request=replace(job.request, max_new_tokens=2, temperature=0))
     ours, stock = _Recorder(), _Recorder()
     batch = Batch(
         model, source, deque([job, job]), CPU, logits_processor=LogitsProcessorList([ours])

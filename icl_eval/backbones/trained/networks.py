@@ -1,14 +1,16 @@
 """MI-Gen, its baselines and the slide classifiers, as models for `run`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
 from typing import Any, Generic, TypeVar
 
 import torch
+from accelerate.utils.memory import clear_device_cache
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
+from icl_eval.backbones.engine.sampling import with_noise
 from icl_eval.backbones.protocol import Failure, Generation, Model, ModelOptions, Request
 from icl_eval.models.checkpoint import Checkpoint
 from icl_eval.models.classifiers.network import CLASSIFIERS, Classifier
@@ -53,19 +55,21 @@ class NetworkModel(Model, Generic[Network]):
 
     def generate(self, requests: Iterable[Request]) -> Iterator[Generation | Failure]:
         failures: list[Failure] = []
-        for limit, alike in groupby(requests, key=lambda request: request.max_new_tokens):
-            for batch in in_batches(self._bags(alike, failures)):
+        for _, alike in groupby(requests, key=lambda r: (r.max_new_tokens, bool(r.temperature))):
+            asked = {request.id: request for request in alike}
+            for batch in in_batches(self._bags(asked.values(), failures)):
                 half = None if self._dtype == "float32" else getattr(torch, self._dtype)
                 with (
                     torch.no_grad(),
                     torch.autocast(torch.device(self._device).type, half, enabled=bool(half)),
                 ):
-                    results = list(self._answer(batch, limit))
+                    results = list(self._answer([asked[id_] for id_ in batch], [*batch.values()]))
                 yield from results
         yield from failures
 
     def close(self) -> None:
-        vars(self).pop("_network", None)
+        if vars(self).pop("_network", None) is not None:
+            clear_device_cache(garbage_collection=True)
 
     def _bags(
         self, requests: Iterable[Request], failures: list[Failure]
@@ -97,7 +101,7 @@ class NetworkModel(Model, Generic[Network]):
         raise NotImplementedError
 
     def _answer(
-        self, bags: Mapping[str, torch.Tensor], limit: int
+        self, requests: Sequence[Request], bags: Sequence[torch.Tensor]
     ) -> Iterator[Generation | Failure]:
         raise NotImplementedError
 
@@ -118,15 +122,19 @@ class GeneratorModel(NetworkModel[Generator]):
         return Generator(manifest.kind, design, features=manifest.feature_width, words=words)
 
     def _answer(
-        self, bags: Mapping[str, torch.Tensor], limit: int
+        self, requests: Sequence[Request], bags: Sequence[torch.Tensor]
     ) -> Iterator[Generation | Failure]:
-        reports = self._network.write(self._network.read(list(bags.values())), limit)
-        for request_id, tokens in zip(bags, reports, strict=True):
+        def noise(chances: torch.Tensor, slides: list[int], place: int) -> torch.Tensor:
+            return with_noise(chances, [(requests[slide], place) for slide in slides])
+
+        limit, sampled = requests[0].max_new_tokens, requests[0].temperature
+        reports = self._network.write(self._network.read(bags), limit, noise if sampled else None)
+        for request, tokens in zip(requests, reports, strict=True):
             if not tokens:
-                yield self._not_finite(request_id)
+                yield self._not_finite(request.id)
                 continue
             yield Generation(
-                id=request_id,
+                id=request.id,
                 text=self._vocabulary.decode(tokens),
                 finish="stop" if tokens[-1] == END else "length",
                 output_tokens=len(tokens),
@@ -135,6 +143,8 @@ class GeneratorModel(NetworkModel[Generator]):
 
 class ClassifierModel(NetworkModel[Classifier]):
     """Its text is the name of a class."""
+
+    samples = False
 
     def _build(self) -> Classifier:
         manifest = self._manifest
@@ -146,10 +156,10 @@ class ClassifierModel(NetworkModel[Classifier]):
         )
 
     def _answer(
-        self, bags: Mapping[str, torch.Tensor], limit: int
+        self, requests: Sequence[Request], bags: Sequence[torch.Tensor]
     ) -> Iterator[Generation | Failure]:
-        for request_id, bag in bags.items():
+        for request, bag in zip(requests, bags, strict=True):
             chances = self._network.log_chances(bag)
             name = self._manifest.network["classes"][int(chances.argmax())]
             failed = chances.isnan().any()
-            yield self._not_finite(request_id) if failed else Generation(id=request_id, text=name)
+            yield self._not_finite(request.id) if failed else Generation(id=request.id, text=name)

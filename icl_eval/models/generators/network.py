@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from icl_eval.models.generators.decoder import Decoder, Read
 from icl_eval.models.generators.design import Design
 from icl_eval.models.generators.recurrent import RecurrentDecoder
-from icl_eval.models.generators.search import beam_search
+from icl_eval.models.generators.search import Noise, beam_search
 from icl_eval.models.generators.transformer import Encoder, TransformerDecoder
 from icl_eval.models.generators.vocabulary import START
 from icl_eval.models.standardise import Standardise
@@ -70,13 +70,14 @@ class Generator(nn.Module):
         return self.decoder.start(patches, present)
 
     @torch.no_grad()
-    def write(self, read: Read, max_tokens: int) -> list[list[int]]:
+    def write(self, read: Read, max_tokens: int, noise: Noise | None = None) -> list[list[int]]:
         return beam_search(
             self.decoder,
             read,
-            beams=self.design.beams,
+            beams=1 if noise else self.design.beams,
             max_tokens=min(max_tokens, self.design.max_tokens),
             block_trigrams=self.design.block_trigrams,
+            noise=noise,
         )
 
 

@@ -1,6 +1,7 @@
 """Beam search over a batch of slides, for every decoder."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -8,14 +9,23 @@ from torch import Tensor
 from icl_eval.models.generators.decoder import Decoder, Read
 from icl_eval.models.generators.vocabulary import END, START, UNKNOWN
 
+# Takes log probabilities, each row's slide and the token's place; gives the scores to choose by.
+Noise = Callable[[Tensor, list[int], int], Tensor]
+
 
 def beam_search(
-    decoder: Decoder, read: Read, *, beams: int, max_tokens: int, block_trigrams: bool
+    decoder: Decoder,
+    read: Read,
+    *,
+    beams: int,
+    max_tokens: int,
+    block_trigrams: bool,
+    noise: Noise | None = None,
 ) -> list[list[int]]:
     """Each slide's likeliest report, with END last unless `max_tokens` cut it.
 
     A report's score is the sum of its log probabilities, which only falls: a slide leaves the
-    batch once no beam can beat its best finished report.
+    batch once no beam can beat its best finished report. With one beam, `noise` makes it sample.
     """
     context, state = read.context, read.state
     slides = torch.arange(read.slides, device=next(decoder.parameters()).device)
@@ -27,6 +37,8 @@ def beam_search(
         logits, state = decoder(tokens[:, -1:], context, state)
         chances = logits[:, 0].float().log_softmax(dim=-1)
         _forbid(chances, tokens, block_trigrams)
+        if noise:
+            chances = noise(chances, slides.tolist(), length - 1)
         words, width = chances.shape[1], scores.shape[1]
         candidates = (scores.view(-1, 1) + chances).view(len(slides), -1)
         scores, chosen = candidates.topk(min(beams, candidates.shape[1]))
