@@ -23,7 +23,7 @@ from icl_eval.retrieval.vectors import identified
 from icl_eval.support.documents import validated
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import StrPath, digest
-from icl_eval.support.hardware import choose_device, choose_precision
+from icl_eval.support.hardware import choose_device
 from icl_eval.support.locks import claim_folder
 from icl_eval.support.processes import processes
 from icl_eval.training.data import TrainingData
@@ -60,7 +60,7 @@ def train(kind: str, data: Dataset, *, out: StrPath, **settings: Any) -> Trained
     begun = read_json(Path(out, MANIFEST))["settings"] if is_checkpoint(Path(out)) else {}
     resolved = {
         "device": device,
-        "dtype": processes().agreed(checked.dtype or choose_precision(device), "precision"),
+        "dtype": processes().agreed(checked.dtype or checked.precision_on(device), "precision"),
         "accumulate": checked.accumulate or begun.get("accumulate") or processes().count,
     }
     checked = checked.model_copy(update=resolved)

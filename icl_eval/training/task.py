@@ -16,7 +16,7 @@ from pydantic import (
 
 from icl_eval.data.case import Case
 from icl_eval.support.documents import Share
-from icl_eval.support.hardware import Precision
+from icl_eval.support.hardware import Precision, choose_precision
 
 
 class TrainSettings(BaseModel):
@@ -40,6 +40,10 @@ class TrainSettings(BaseModel):
     seed: NonNegativeInt = 0
     dtype: Precision | None = None  # Of mixed precision; trained weights stay in float32.
     device: str | None = None
+
+    def precision_on(self, device: str) -> Precision:
+        """Unless `dtype` says otherwise."""
+        return choose_precision(device)
 
 
 class Stage(NamedTuple):

@@ -4,8 +4,10 @@ from typing import Literal
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
+from icl_eval.backbones.local.weights import Weights
 from icl_eval.methods.context import Parts
 from icl_eval.support.documents import Share, Text
+from icl_eval.support.hardware import Precision
 from icl_eval.training.task import TrainSettings
 
 
@@ -39,3 +41,7 @@ class Settings(TrainSettings):
     example_words: PositiveInt = 100
     report_words: PositiveInt = 500
     validation_cases: PositiveInt = 200
+
+    def precision_on(self, device: str) -> Precision:
+        weights = Weights.locate(self.model, trust_remote_code=self.trust_remote_code)
+        return weights.precision_on(device)
