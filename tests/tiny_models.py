@@ -6,6 +6,7 @@ import transformers as tf
 
 SPECIAL = {
     "llava": {"image_token": "<image>"},
+    "onevision": {"image_token": "<image>", "video_token": "<video>"},
     "gemma3": {"image_token": "<soft>", "boi_token": "<boi>", "eoi_token": "<eoi>"},
     "qwen": {
         "image_token": "<|image_pad|>",
@@ -17,6 +18,7 @@ SPECIAL = {
 }
 PLACEHOLDER = {
     "llava": "<image>",
+    "onevision": "<image>",
     "gemma3": "<boi>",
     "qwen": "<|vision_start|><|image_pad|><|vision_end|>",
     "text": "",
@@ -48,6 +50,9 @@ VISION = {
     "patch_size": 8,
     "initializer_range": 0.2,
 }
+GRIDS = [[32, 64], [64, 32], [64, 64]]
+# Rounding moves these models' logits by about 1e-5, and differently on each kind of processor.
+NEAR_TIE = 2e-4
 
 
 def make_tokenizer(family, texts=()):
@@ -102,6 +107,46 @@ def llava():
         chat_template=tokenizer.chat_template,
     )
     return tf.LlavaForConditionalGeneration(config), processor
+
+
+def llava_next():
+    tokenizer = make_tokenizer("llava")
+    config = tf.LlavaNextConfig(
+        text_config=tf.LlamaConfig(vocab_size=len(tokenizer), **TEXT),
+        vision_config=tf.CLIPVisionConfig(**VISION),
+        image_token_index=tokenizer.image_token_id,
+        image_grid_pinpoints=GRIDS,
+    )
+    images = tf.LlavaNextImageProcessorPil(
+        size={"shortest_edge": 32},
+        crop_size={"height": 32, "width": 32},
+        image_grid_pinpoints=GRIDS,
+    )
+    processor = tf.LlavaNextProcessor(
+        images,
+        tokenizer,
+        patch_size=8,
+        vision_feature_select_strategy="default",
+        num_additional_image_tokens=1,
+        chat_template=tokenizer.chat_template,
+    )
+    return tf.LlavaNextForConditionalGeneration(config), processor
+
+
+def llava_onevision():
+    """It tiles an image only when the prompt has no other."""
+    tokenizer = make_tokenizer("onevision")
+    config = tf.LlavaOnevisionConfig(
+        text_config=tf.Qwen2Config(vocab_size=len(tokenizer), **TEXT),
+        vision_config=tf.SiglipVisionConfig(**VISION),
+        image_token_index=tokenizer.image_token_id,
+        video_token_index=tokenizer.video_token_id,
+        image_grid_pinpoints=GRIDS,
+    )
+    images = tf.LlavaOnevisionImageProcessorPil(
+        size={"height": 32, "width": 32}, image_grid_pinpoints=GRIDS
+    )
+    return tf.LlavaOnevisionForConditionalGeneration(config), _Parts(images, tokenizer)
 
 
 def gemma3():
@@ -175,29 +220,77 @@ def qwen3_vl():
     return _qwen("Qwen3VL", vision, {"head_dim": 16})
 
 
-BUILDERS = {build.__name__: build for build in (llama, llava, gemma3, qwen2_5_vl, qwen3_vl)}
+BUILDERS = {
+    build.__name__: build
+    for build in (llama, llava, llava_next, llava_onevision, gemma3, qwen2_5_vl, qwen3_vl)
+}
+# Processors with a video part, which alone needs torchvision: class, image part and options.
+WITH_VIDEO = {
+    "qwen2_5_vl": ("Qwen2_5_VLProcessor", "Qwen2VLImageProcessorPil", {}),
+    "qwen3_vl": ("Qwen3VLProcessor", "Qwen2VLImageProcessorPil", {}),
+    "llava_onevision": (
+        "LlavaOnevisionProcessor",
+        "LlavaOnevisionImageProcessorPil",
+        {"num_image_tokens": 16},
+    ),
+}
 
 
 def load_processor(folder):
-    """Qwen's own processor class, less the video part, which alone needs torchvision."""
-    if not tf.AutoConfig.from_pretrained(folder).model_type.startswith("qwen"):
+    """The family's own processor class, less any video part."""
+    family = tf.AutoConfig.from_pretrained(folder).model_type
+    if family not in WITH_VIDEO:
         return tf.AutoProcessor.from_pretrained(folder)
-    base = tf.Qwen3VLProcessor if "qwen3" in folder.name else tf.Qwen2_5_VLProcessor
-    unchecked = type(base.__name__, (base,), {"check_argument_for_proper_class": lambda *_: None})
+    name, image_part, options = WITH_VIDEO[family]
+    unchecked = type(name, (getattr(tf, name),), {"check_argument_for_proper_class": lambda *_: 0})
     tokenizer = tf.AutoTokenizer.from_pretrained(folder)
-    images = tf.Qwen2VLImageProcessorPil.from_pretrained(folder)
-    return unchecked(images, tokenizer, None, chat_template=tokenizer.chat_template)
+    images = getattr(tf, image_part).from_pretrained(folder)
+    return unchecked(images, tokenizer, None, chat_template=tokenizer.chat_template, **options)
 
 
-def stock_text(model, processor, messages, max_new_tokens, **options):
-    """What anyone gets from transformers alone, one prompt at a time."""
+class StockText(str):
+    """Also equals the texts that follow from the other side of a near tie."""
+
+    others = ()
+    __hash__ = str.__hash__
+
+    def __eq__(self, text):
+        return str.__eq__(self, text) is True or text in self.others
+
+    def __ne__(self, text):
+        return not self == text
+
+
+def stock_text(model, processor, messages, max_new_tokens, *, adjust=None, **options):
+    """What anyone gets from transformers alone, one prompt at a time.
+
+    `adjust` takes each step's logits and its number.
+    """
     common = {"add_generation_prompt": True, "return_dict": True, "return_tensors": "pt"}
     if hasattr(processor, "tokenizer"):
         common |= {"tokenize": True, "processor_kwargs": options}
     else:
         messages = [{**turn, "content": turn["content"][0]["text"]} for turn in messages]
     inputs = processor.apply_chat_template(messages, **common)
-    tokens = model.generate(**inputs, do_sample=False, max_new_tokens=max_new_tokens)[0]
-    return processor.decode(
-        tokens[inputs["input_ids"].shape[1] :], skip_special_tokens=True
-    ).strip()
+    start = inputs["input_ids"].shape[1]
+    beginnings = [[]]
+
+    def text_from(beginning):
+        def step(ids, logits):
+            written = ids[0, start:].tolist()
+            if len(written) < len(beginning):
+                return (torch.arange(logits.shape[1]) == beginning[len(written)]).float()[None]
+            logits = adjust(logits, len(written)) if adjust else logits
+            close = (logits[0] > logits.max() - NEAR_TIE).nonzero().flatten().tolist()
+            beginnings.extend([*written, token] for token in close if token != logits.argmax())
+            return logits
+
+        tokens = model.generate(
+            **inputs, do_sample=False, max_new_tokens=max_new_tokens, logits_processor=[step]
+        )
+        return processor.decode(tokens[0, start:], skip_special_tokens=True).strip()
+
+    text = StockText(text_from(beginnings.pop()))
+    while beginnings:
+        text.others += (text_from(beginnings.pop()),)
+    return text

@@ -45,6 +45,11 @@ def apart_from_thoughts(generation: Generation) -> Generation:
     return replace(generation, text=text, thoughts="\n\n".join(filter(None, working)) or None)
 
 
+def is_marker(token: str) -> bool:
+    """Whether a token is, or in gpt-oss begins, one of the markers."""
+    return token == "<|channel|>" or MARKER.fullmatch(token) is not None
+
+
 def left_open(prompt: str) -> str:
     """The marker with which a chat template began the model's working for it, if it did."""
     found = (re.search(rf"{opens}\s*\Z", prompt) for opens, _ in THOUGHTS)

@@ -12,6 +12,15 @@ def choose_device(requested: str | None = None) -> str:
     """CUDA, else MPS, else the CPU. Under a launcher, each process takes its own GPU."""
     import torch
 
+    launched = int(os.environ.get("WORLD_SIZE", 1)) > 1
+    if requested in (None, "auto", "cuda") and torch.cuda.is_available():
+        # Always with its number: in a worker thread, plain "cuda" is GPU 0.
+        return f"cuda:{_own_gpu() if launched else torch.cuda.current_device()}"
+    if launched and requested and requested.startswith("cuda:"):
+        raise InputError(
+            f"--device {requested} would put every process on one GPU. Leave it out, and choose "
+            "the GPUs with CUDA_VISIBLE_DEVICES."
+        )
     if requested not in (None, "auto"):
         try:
             torch.empty(1, device=requested)
@@ -21,9 +30,18 @@ def choose_device(requested: str | None = None) -> str:
                 "Leave --device out to use the best one available."
             ) from error
         return str(requested)
-    if torch.cuda.is_available():
-        return f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % torch.cuda.device_count()}"
     return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def _own_gpu() -> int:
+    import torch
+
+    gpus, here = torch.cuda.device_count(), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    if here > gpus:
+        raise InputError(
+            f"{here} processes were started on a machine with {gpus} GPU(s). Start one for each."
+        )
+    return int(os.environ.get("LOCAL_RANK", 0)) % gpus  # A scheduler may show each only its own.
 
 
 def choose_precision(device: str) -> Precision:

@@ -34,6 +34,15 @@ class ModelSource:
     def is_adapter(self) -> bool:
         return self.config_file.name == "adapter_config.json"
 
+    def file(self, name: str) -> Path | None:
+        """One of the model's files, fetched if need be; None if it has no such file."""
+        path = self.config_file.with_name(name)
+        if not (self.is_local or self.is_offline or path.exists()):
+            from transformers.utils.hub import cached_file
+
+            cached_file(self.name, name, _raise_exceptions_for_missing_entries=False, **self.pin)
+        return path if path.is_file() else None
+
 
 def locate_model(name: str, revision: str | None = None) -> ModelSource:
     """With `revision`, exactly that one: a checkpoint's adapters fit no other."""

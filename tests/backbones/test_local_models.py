@@ -1,7 +1,6 @@
 """Speed never changes the answer: the oracle is stock `generate` on the exported prompts."""
 
 import json
-import random
 import subprocess
 import sys
 from dataclasses import replace
@@ -9,66 +8,18 @@ from dataclasses import replace
 import pytest
 import torch
 import transformers as tf
-import yaml
 
 import icl_eval
 from icl_eval.backbones.engine import attention, continuous, trial
 from icl_eval.backbones.engine.prompt import Unsupported
 from icl_eval.backbones.local import decoder, vision
-from icl_eval.backbones.local.model import LocalModel
 from icl_eval.backbones.local.weights import Weights
-from icl_eval.backbones.protocol import ModelOptions, Request
 from tests import tiny_models
+from tests.backbones.sweeps import OPTIONS, TOKENS, ask, stock_texts, sweep
 from tests.cohorts import arguments, model_rows, rows_of, write_cohort
 
 FAMILIES = ["llava", "gemma3", "qwen2_5_vl", "qwen3_vl", "llama"]
-TOKENS = 24
-OPTIONS = {"dtype": "float32", "device": "cpu", "max_new_tokens": TOKENS, "metrics": "bleu"}
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
-
-
-@pytest.fixture
-def data(tmp_path):
-    return write_cohort(tmp_path / "data", cases=6, images=True)
-
-
-@pytest.fixture
-def tiny(tmp_path, monkeypatch):
-    def make(family, **changes):
-        folder = tiny_models.save_model(family, tmp_path / family, **changes)
-        if "qwen" in family:
-            monkeypatch.setattr(
-                Weights, "load_processor", lambda _: tiny_models.load_processor(folder)
-            )
-        return folder
-
-    return make
-
-
-def stock_texts(folder, prompts):
-    config = tf.AutoConfig.from_pretrained(folder)
-    auto = tf.AutoModelForImageTextToText if "vision_config" in config else tf.AutoModelForCausalLM
-    model, processor = auto.from_pretrained(folder), tiny_models.load_processor(folder)
-    return [tiny_models.stock_text(model, processor, p["messages"], TOKENS) for p in prompts]
-
-
-def sweep(data, model, out, **options):
-    result = icl_eval.evaluate(data, model=model, out=out, **{"k": [0, 1, 3]} | OPTIONS | options)
-    assert not result.failures
-    details = yaml.safe_load((out / "config.yaml").read_text())["models"][str(model)]["details"]
-    return [row.prediction for row in model_rows(result)], icl_eval.export_prompts(out), details
-
-
-def ask(folder, prompts):
-    requests = [
-        Request(id=str(number), messages=prompt["messages"], max_new_tokens=TOKENS)
-        for number, prompt in enumerate(prompts)
-    ]
-    random.Random(0).shuffle(requests)
-    results = LocalModel(str(folder), ModelOptions(dtype="float32", device="cpu")).generate(
-        requests
-    )
-    return [getattr(r, "text", r) for r in sorted(results, key=lambda result: int(result.id))]
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -103,7 +54,7 @@ def test_text_equals_stock_whatever_the_batch_order_or_cache(
 @pytest.mark.parametrize("family", ["gemma3", "qwen2_5_vl"])
 def test_right_and_wrong_guesses_leave_the_text_alone(family, tiny, data, tmp_path, monkeypatch):
     folder = tiny(family)
-    texts, prompts, _ = sweep(data, folder, tmp_path / "run")
+    _, prompts, _ = sweep(data, folder, tmp_path / "run")
     seen, steps = {}, []
     accept, forward = continuous.Batch._accept, continuous.Batch._forward
 
@@ -125,7 +76,7 @@ def test_right_and_wrong_guesses_leave_the_text_alone(family, tiny, data, tmp_pa
     monkeypatch.setattr(continuous.Batch, "_feed", with_oracle)
     steps.clear()
 
-    assert ask(folder, prompts) == texts
+    assert ask(folder, prompts) == stock_texts(folder, prompts)
     assert len(steps) < unaided / 2
 
 
@@ -156,7 +107,7 @@ def test_each_image_is_encoded_once_and_each_prefix_computed_once(
 
 def test_image_cache_is_bounded_and_survives_damage(tiny, data, tmp_path, empty_cache, monkeypatch):
     folder = tiny("llava")
-    texts, prompts, _ = sweep(data, folder, tmp_path / "run")
+    _, prompts, _ = sweep(data, folder, tmp_path / "run")
     files = list((empty_cache / "image-features").glob("*.pt"))
     limit = 2.5 * files[0].stat().st_size
     for file in files:
@@ -164,7 +115,7 @@ def test_image_cache_is_bounded_and_survives_damage(tiny, data, tmp_path, empty_
     monkeypatch.setenv("ICL_EVAL_IMAGE_CACHE_GB", str(limit / 1024**3))
     monkeypatch.setattr(vision, "IN_MEMORY_BYTES", 1)
 
-    assert ask(folder, prompts) == texts
+    assert ask(folder, prompts) == stock_texts(folder, prompts)
     assert 0 < sum(f.stat().st_size for f in (empty_cache / "image-features").iterdir()) <= limit
 
 
@@ -172,7 +123,8 @@ def test_out_of_memory_halves_the_batch_and_fails_only_what_cannot_fit(
     tiny, data, tmp_path, monkeypatch
 ):
     folder = tiny("llama")
-    texts, prompts, _ = sweep(data, folder, tmp_path / "run")
+    _, prompts, _ = sweep(data, folder, tmp_path / "run")
+    texts = stock_texts(folder, prompts)
     forward, room = continuous.Batch._forward, {}
 
     def limited(self, *rest):
@@ -267,7 +219,7 @@ def test_a_model_spread_by_a_device_map_gives_the_same_text(tiny, data, tmp_path
     import accelerate
 
     folder = tiny("llama")
-    texts, prompts, _ = sweep(data, folder, tmp_path / "run", k=1)
+    _, prompts, _ = sweep(data, folder, tmp_path / "run", k=1)
     load = Weights.load_model
     places = {"model.layers.1": "disk"} | dict.fromkeys(
         ["model.embed_tokens", "model.layers.0", "model.norm", "model.rotary_emb", "lm_head"], "cpu"
@@ -278,7 +230,7 @@ def test_a_model_spread_by_a_device_map_gives_the_same_text(tiny, data, tmp_path
         return accelerate.dispatch_model(model, places, offload_dir=tmp_path / "offload")
 
     monkeypatch.setattr(Weights, "load_model", spread)
-    assert ask(folder, prompts) == texts
+    assert ask(folder, prompts) == stock_texts(folder, prompts)
 
 
 def test_changed_weights_are_asked_again(tiny, data, tmp_path):

@@ -44,10 +44,12 @@ class Decoder:
             if isinstance(tokens, str):
                 yield Failure(id=job.request.id, reason=tokens)
                 continue
+            text, stopped = self.encoder.decode(tokens), tokens[-1] in ends
             yield Generation(
                 id=job.request.id,
-                text=self.encoder.decode(tokens),
-                finish="stop" if tokens[-1] in ends else "length",
+                # Working that the prompt opened and the cap cut off would pass for a report.
+                text=text if stopped else self.encoder.opening + text,
+                finish="stop" if stopped else "length",
                 prompt_tokens=job.prompt_tokens,
                 output_tokens=len(tokens),
                 messages=job.request.messages,

@@ -1,21 +1,20 @@
-"""Turns messages into the inputs of `generate`, with the model's own processor."""
+"""Turns messages into the inputs of `generate`, whatever stands for a slide in them."""
 
-import copy
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
-import torch
-from PIL import Image
-from transformers.image_utils import make_flat_list_of_images
+from jinja2 import TemplateError
 
-from icl_eval.backbones.local.vision import VisionCache, on_device
 from icl_eval.backbones.protocol import Request
-from icl_eval.prompting.messages import Messages, defused, image_paths, text_of
+from icl_eval.backbones.thoughts import MARKER, is_marker, left_open
+from icl_eval.prompting.messages import Messages, defused, text_of
 
-# Each view is one model tile. These are the names that processors give to splitting it.
-SPLITTING_OPTIONS = ("do_image_splitting", "do_pan_and_scan", "crop_to_patches")
+# What a processor or its template raises on input that it was not written for.
+MISFITS = (AttributeError, IndexError, KeyError, TypeError, ValueError)
+GREETING: Messages = [{"role": "user", "content": [{"type": "text", "text": "Hello"}]}]
 
 Inputs = dict[str, Any]
 
@@ -30,12 +29,24 @@ class Encoder:
         control = [t.content for t in added if t.special and t.content.strip()[1:]]
         self._control_token = re.compile("|".join(map(re.escape, control)) or "(?!)")
         self._processor = processor
+        self.has_special_markers = any(map(is_marker, control))
 
     def safe(self, messages: Messages) -> Messages:
         return defused(messages, self._control_token)
 
     def decode(self, tokens: Sequence[int]) -> str:
-        return str(self.tokenizer.decode(tokens, skip_special_tokens=True)).strip()
+        """The text without control tokens, except those that mark a model's working."""
+        if not self.has_special_markers:
+            return str(self.tokenizer.decode(tokens, skip_special_tokens=True)).strip()
+        either = f"({MARKER.pattern})|{self._control_token.pattern}"
+        return re.sub(either, r"\1", self.tokenizer.decode(tokens)).strip()
+
+    @cached_property
+    def opening(self) -> str:
+        """The marker, such as `<think>`, with which the chat template begins each answer."""
+        with suppress(TemplateError, *MISFITS):  # Reported when a real prompt meets it.
+            return left_open(_rendered(self._processor, self._chat(GREETING)))
+        return ""
 
     def prepare(self, requests: Sequence[Request]) -> list[str]:
         """Get ready for these requests, and name the work that will be shared between them."""
@@ -55,109 +66,12 @@ class Encoder:
         return [{"role": message["role"], "content": text_of(message)} for message in messages]
 
 
-class ImageEncoder(Encoder):
-    def __init__(self, processor: Any, model: Any, *, fingerprint: str) -> None:
-        super().__init__(processor)
-        self._model, self._fingerprint = model, fingerprint
-        self._text_side = processor
-        self._vision: VisionCache | None = None
-        images = getattr(processor, "image_processor", None)
-        self._options = {name: False for name in SPLITTING_OPTIONS if hasattr(images, name)}
-
-    def prepare(self, requests: Sequence[Request]) -> list[str]:
-        sample = next((each.messages for each in requests if image_paths(each.messages)), None)
-        if sample is not None and self._vision is None and VisionCache.suits(self._model):
-            self._cache_images(sample)
-        return ["image cache"] if self._vision else []
-
-    def length(self, messages: Messages) -> int:
-        return int(self._process(self._text_side, [messages])["input_ids"].shape[1])
-
-    def inputs(self, batch: Sequence[Messages]) -> Inputs:
-        encoded = self._process(self._text_side, batch)
-        inputs = {name: on_device(value, self._model) for name, value in encoded.items()}
-        paths = [path for messages in batch for path in image_paths(messages)]
-        if self._vision is not None and paths:
-            inputs["mm_encoder_outputs"] = self._vision.outputs(paths)
-        return inputs
-
-    def _cache_images(self, sample: Messages) -> None:
-        """Keep pixels out of prompts from now on, if that gives `sample` the same tokens."""
-        light = copy.copy(self._processor)
-        light._process_images = _Placeholders(self._processor)
-        try:
-            ours, stock = (self._process(each, [sample]) for each in (light, self._processor))
-        except (AttributeError, KeyError, TypeError, ValueError, IndexError):
-            return
-        if not any(map(_is_pixels, ours)) and all(_same(ours[n], stock.get(n)) for n in ours):
-            self._text_side = light
-            self._vision = VisionCache(self._model, self._pixels, self._fingerprint)
-
-    def _process(self, processor: Any, batch: Sequence[Messages]) -> Mapping[str, Any]:
-        common = {"add_generation_prompt": True, "tokenize": True, "return_tensors": "pt"}
-        padding = {"padding": True, "padding_side": "left"}
-        if processor is self.tokenizer:
-            chats = list(map(self._chat, batch))
-            encoded = processor.apply_chat_template(
-                chats, padding=True, tokenizer_kwargs={"padding_side": "left"}, **common
-            )
-            return dict(encoded)
-        with ExitStack() as opened:
-            encoded = processor.apply_chat_template(
-                [_with_open_images(messages, opened) for messages in batch],
-                return_dict=True,
-                processor_kwargs=padding | self._options,
-                **common,
-            )
-        return dict(encoded)
-
-    def _pixels(self, path: str) -> Mapping[str, Any]:
-        alone: Messages = [{"role": "user", "content": [{"type": "image", "path": path}]}]
-        return self._process(self._processor, [alone])
+def takes_chat_parts(processor: Any) -> bool:
+    """Whether it reads images, and its template takes turns made of parts rather than strings."""
+    with suppress(TemplateError, *MISFITS):
+        return bool(processor.image_processor) and "'type'" not in _rendered(processor, GREETING)
+    return False
 
 
-class _Placeholders:
-    """Stands in for a processor's image step: each image's tokens and grid, without its pixels.
-
-    They depend on the image's size alone, so each size is processed once.
-    """
-
-    def __init__(self, processor: Any) -> None:
-        self._processor = processor
-        self._by_size: dict[tuple[int, int], tuple[dict[str, Any], list[str]]] = {}
-
-    def __call__(self, images: Any, **options: Any) -> tuple[dict[str, Any], list[str]]:
-        flat: Any = make_flat_list_of_images(images)
-        known = [self._of(image, options) for image in flat]
-        grids = {name: torch.cat([grid[name] for grid, _ in known]) for name in known[0][0]}
-        return grids, [text for _, texts in known for text in texts]
-
-    def _of(self, image: Any, options: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-        if image.size not in self._by_size:
-            outputs, texts = self._processor._process_images([[image]], **options)
-            grid = {
-                name: value
-                for name, value in outputs.items()
-                if isinstance(value, torch.Tensor) and not _is_pixels(name)
-            }
-            self._by_size[image.size] = grid, texts
-        return self._by_size[image.size]
-
-
-def _with_open_images(messages: Messages, opened: ExitStack) -> list[dict[str, Any]]:
-    """Opening reads the header alone; given a path, the processor would decode the pixels."""
-
-    def part(given: Any) -> Any:
-        if given["type"] != "image":
-            return given
-        return {"type": "image", "image": opened.enter_context(Image.open(given["path"]))}
-
-    return [{"role": m["role"], "content": list(map(part, m["content"]))} for m in messages]
-
-
-def _is_pixels(name: str) -> bool:
-    return name.startswith("pixel_") or name == "image_patches"
-
-
-def _same(ours: Any, stock: Any) -> bool:
-    return isinstance(stock, torch.Tensor) and torch.equal(ours, stock)
+def _rendered(processor: Any, chat: Any) -> str:
+    return str(processor.apply_chat_template(chat, tokenize=False, add_generation_prompt=True))

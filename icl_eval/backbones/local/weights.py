@@ -2,24 +2,30 @@
 
 import json
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import torch
 import transformers
-from safetensors import SafetensorError
 
+from icl_eval.backbones.local.encoding import takes_chat_parts
+from icl_eval.backbones.local.explaining import explained
 from icl_eval.support.errors import InputError, some
-from icl_eval.support.hardware import Precision
-from icl_eval.support.hub import ModelSource, locate_model, quiet_loading
+from icl_eval.support.hardware import Precision, choose_precision
+from icl_eval.support.hub import ModelSource, locate_model
 from icl_eval.support.processes import processes
 
 WEIGHTS_SHARE_OF_A_GPU = 0.8  # Larger models are spread, to leave room for the attention cache.
+PROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json")
+# What models with their own code call the vision tower in their configuration.
+TOWER_NAMES = ("vision_config", "visual", "mm_vision_tower", "visual_tokenizer_config")
+# Trained in bfloat16, with activations beyond float16's range.
+OVERFLOW_FLOAT16 = ("gemma2", "gemma3_text", "gemma3n_text", "glm4")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Weights:
     base: ModelSource
     adapter: ModelSource | None
@@ -29,13 +35,15 @@ class Weights:
     @classmethod
     def locate(cls, name: str, *, trust_remote_code: bool, revision: str | None = None) -> Self:
         source, adapter = locate_model(name, revision), None
-        with _explained(name):
+        with explained(name):
+            _refuse_original_llava(source)
             if source.is_adapter:
                 adapter = source
                 base = json.loads(source.config_file.read_bytes()).get("base_model_name_or_path")
                 if not base:
                     raise InputError(f"{source.config_file} names no base_model_name_or_path.")
                 source = locate_model(base)
+                _refuse_original_llava(source)
             config = transformers.AutoConfig.from_pretrained(
                 source.location, trust_remote_code=trust_remote_code, **source.pin
             )
@@ -61,8 +69,23 @@ class Weights:
         return None
 
     @property
-    def sees_images(self) -> bool:
+    def is_image_text_model(self) -> bool:
         return self.auto_class is transformers.AutoModelForImageTextToText
+
+    @cached_property
+    def has_vision(self) -> bool:
+        """Some models with a vision tower are registered only as causal language models."""
+        if self.is_image_text_model or "vision_config" in self.config.sub_configs:
+            return True
+        if self.auto_class.__name__ not in getattr(self.config, "auto_map", {}):
+            return False
+        named = any(getattr(self.config, name, None) for name in TOWER_NAMES)
+        return named or self.base.file("preprocessor_config.json") is not None
+
+    def precision_on(self, device: str) -> Precision:
+        precision = choose_precision(device)
+        overflows = self.config.get_text_config().model_type in OVERFLOW_FLOAT16
+        return "float32" if precision == "float16" and overflows else precision
 
     @property
     def revisions(self) -> dict[str, str]:
@@ -72,25 +95,65 @@ class Weights:
         return {"revision": self.adapter.revision, **base}
 
     def load_processor(self) -> Any:
-        """A processor for a model that sees images, else a tokenizer."""
-        source = self.base
-        if self.adapter and self.adapter.config_file.with_name("chat_template.jinja").exists():
-            source = self.adapter
-        auto: Any = transformers.AutoProcessor if self.sees_images else transformers.AutoTokenizer
-        with _explained(source.name):
-            processor = auto.from_pretrained(
+        """A processor for an image-text-to-text model, else a tokenizer."""
+        processor = self._processor() if self.is_image_text_model else self._tokenizer()
+        if not getattr(processor, "chat_template", None):
+            name = (self.adapter or self.base).name
+            raise InputError(f"{name} has no chat template. Use its instruction-tuned version.")
+        return processor
+
+    def load_processor_for_images(self) -> Any:
+        """Also for a causal model with a vision tower, if it has one that takes images in chats."""
+        if not self.is_image_text_model:
+            with suppress(InputError):
+                if takes_chat_parts(processor := self._processor()):
+                    return processor
+        return self.load_processor()
+
+    @cached_property
+    def adapter_changed_tokenizer(self) -> bool:
+        """Trainers save the tokenizer beside an adapter, whether they changed it or not."""
+        if self.adapter is None or not self.adapter.file("tokenizer_config.json"):
+            return False
+        own, base = (self._load(transformers.AutoTokenizer, s) for s in (self.adapter, self.base))
+        return (own.chat_template or base.chat_template, own.get_vocab()) != (
+            base.chat_template,
+            base.get_vocab(),
+        )
+
+    @cached_property
+    def adapter_has_processor(self) -> bool:
+        return self.adapter is not None and any(map(self.adapter.file, PROCESSOR_FILES))
+
+    def _tokenizer(self) -> Any:
+        source = self.adapter if self.adapter and self.adapter_changed_tokenizer else self.base
+        return self._load(transformers.AutoTokenizer, source)
+
+    def _processor(self) -> Any:
+        """The base model's, with whichever parts an adapter brings."""
+        if self.adapter and self.adapter_has_processor and self.adapter.file("chat_template.jinja"):
+            return self._load(transformers.AutoProcessor, self.adapter)
+        processor = self._load(transformers.AutoProcessor, self.base)
+        if self.adapter_changed_tokenizer:
+            tokenizer = self._tokenizer()
+            if tokenizer.chat_template not in (None, processor.tokenizer.chat_template):
+                processor.chat_template = tokenizer.chat_template
+            processor.tokenizer = tokenizer
+        return processor
+
+    def _load(self, auto: Any, source: ModelSource) -> Any:
+        with explained(source.name):
+            return auto.from_pretrained(
                 source.location, trust_remote_code=self.trust_remote_code, **source.pin
             )
-        if not getattr(processor, "chat_template", None):
-            raise InputError(
-                f"{source.name} has no chat template. Use its instruction-tuned version."
-            )
-        return processor
 
     def load_model(self, device: str, dtype: Precision, *, spread: bool | None = None) -> Any:
         """By default the model is spread over devices only if it does not fit one."""
-        spread = self._too_large(device, dtype) if spread is None else spread
-        with _explained(self.base.name):
+        if processes().count > 1:
+            spread = False  # The other GPUs are the other processes'.
+        elif spread is None:
+            spread = self._too_large(device, dtype)
+        with explained(self.base.name):
             model, report = self.auto_class.from_pretrained(
                 self.base.location,
                 dtype=getattr(torch, dtype),
@@ -106,7 +169,7 @@ class Weights:
         return (_adapted(model, self.adapter) if self.adapter else model).eval()
 
     def _too_large(self, device: str, dtype: Precision) -> bool:
-        if not device.startswith("cuda") or processes().count > 1:
+        if not device.startswith("cuda"):
             return False
         with torch.device("meta"):
             shell = self.auto_class.from_config(
@@ -116,8 +179,20 @@ class Weights:
         return bool(size > WEIGHTS_SHARE_OF_A_GPU * torch.cuda.mem_get_info(device)[0])
 
 
+def _refuse_original_llava(source: ModelSource) -> None:
+    """Such a folder, or its LoRA, would load as another model: without its vision tower."""
+    file = source.file("config.json")
+    config = json.loads(file.read_bytes()) if file else {}
+    if "mm_vision_tower" in config and not config.keys() & {"vision_config", "auto_map"}:
+        raise InputError(
+            f"{source.name} is in LLaVA's original format, which transformers does not read. "
+            "Give a copy in transformers' format (the names of these often end in -hf), or make "
+            "one with convert_llava_weights_to_hf.py from transformers' repository."
+        )
+
+
 def _adapted(model: Any, adapter: ModelSource) -> Any:
-    with _explained(adapter.name), warnings.catch_warnings():
+    with explained(adapter.name), warnings.catch_warnings():
         from peft import PeftModel
 
         # PEFT only warns when an adapter does not fit, and the base model would answer for it.
@@ -126,23 +201,3 @@ def _adapted(model: Any, adapter: ModelSource) -> Any:
     if wrapped.active_peft_config.is_prompt_learning:
         raise InputError(f"{adapter.name} is a prompt-learning adapter. Use one such as LoRA.")
     return wrapped.get_base_model()  # Not merged: in half precision that rounds the update away.
-
-
-@contextmanager
-def _explained(name: str) -> Iterator[None]:
-    """Turn a loading error into one line."""
-    try:
-        with quiet_loading():
-            yield
-    except InputError:
-        raise
-    except (ImportError, OSError, ValueError, RuntimeError, SafetensorError, UserWarning) as error:
-        raise InputError(_explanation(name, " ".join(str(error).split()))) from error
-
-
-def _explanation(name: str, problem: str) -> str:
-    if "trust_remote_code" in problem:
-        return f"{name} runs its own code. If you trust it, add --trust-remote-code."
-    if "torchvision" in problem.lower():
-        return f'{name} needs torchvision. In the checkout, run: pip install ".[vision]"'
-    return f"{name} cannot be loaded: {problem[:400]}"

@@ -1,6 +1,7 @@
 """A PathGenIC checkpoint: its base model with LoRA adapters, reading slides through a connector."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -26,13 +27,14 @@ class PathGenIC(LocalModel):
     def __init__(self, name: str, checkpoint: Checkpoint, options: ModelOptions) -> None:
         self._network = network = checkpoint.manifest.network
         try:
-            super().__init__(network["base"], options, revision=network["base_revision"])
+            text_only = replace(options, text_only=True)  # Slides reach it as tokens.
+            super().__init__(network["base"], text_only, revision=network["base_revision"])
         except InputError as error:
             raise InputError(
                 f"{name} needs its base model. {error} If that folder has moved, put its new path "
                 f"under `base` in {checkpoint.folder / MANIFEST}."
             ) from error
-        self.name, self.checkpoint, self.sees_images = name, checkpoint, False
+        self.name, self.checkpoint = name, checkpoint
         self.own_prompt = network["prompt"]
         self._options, self._weights_file = options, checkpoint.weights
         self._revision = checkpoint.revision()
@@ -56,6 +58,13 @@ class PathGenIC(LocalModel):
             return tokens.mean(dim=0).cpu().double().numpy()
 
         return remembered_array("vectors", digest(self._revision, bags.stamp(case_id)), mean_token)
+
+    def close(self) -> None:
+        vars(self).pop("_connector", None)
+        super().close()
+
+    def _handling(self) -> list[str]:
+        return []  # It reads no pixels, and writes no working.
 
     @cached_property
     def _connector(self) -> Connector:

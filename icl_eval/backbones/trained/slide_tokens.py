@@ -28,6 +28,8 @@ def slide_tokens(connector: Connector, bags: Bags, case_id: str, most: int) -> t
 
 
 class TokenEncoder(Encoder):
+    opening = ""  # Training has taught the model to write the report at once.
+
     def __init__(self, processor: Any, model: Any, connector: Connector, max_patches: int) -> None:
         super().__init__(processor)
         self._model, self._connector, self._max_patches = model, connector, max_patches
