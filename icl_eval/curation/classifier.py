@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from icl_eval.curation.cleaning import clean_pages
-from icl_eval.curation.extra import require
 from icl_eval.curation.quality import Classifier, measure
 from icl_eval.curation.reading import PAGE_BREAK
 from icl_eval.curation.sources import TEXT_HEADINGS
@@ -27,7 +26,6 @@ log = logging.getLogger(__name__)
 
 def fit_classifier(path: Path) -> Classifier:
     """Logistic regression on the filter's signals, from a table with text, summary and label."""
-    require("sklearn")
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import StratifiedKFold, cross_val_score
 
