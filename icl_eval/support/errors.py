@@ -27,3 +27,8 @@ def first_line(error: BaseException) -> str:
     """A library's error, short enough to quote in one of ours."""
     lines = str(error).strip().splitlines()
     return lines[0] if lines else type(error).__name__
+
+
+def install_line(extra: str) -> str:
+    """By path, since the project's name would fetch whatever a package index has under it."""
+    return f'In your clone of the project, run: pip install ".[{extra}]"'

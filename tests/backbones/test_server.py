@@ -348,7 +348,7 @@ def test_a_dry_run_sends_nothing_and_counts_what_a_run_sends(server, command, tm
 
 def test_a_missing_client_names_the_extra(server, monkeypatch):
     monkeypatch.setitem(sys.modules, "openai", None)
-    with pytest.raises(InputError, match=r"icl-eval\[server\]"):
+    with pytest.raises(InputError, match=r'install "\.\[server\]"'):
         ServerModel("m", ModelOptions(base_url=server.url))
 
 

@@ -146,4 +146,5 @@ def test_a_missing_extra_is_one_line(tmp_path, cli, out, write_pdf, monkeypatch)
     outcome = cli("curate", write_pdf(tmp_path / "a.pdf", "Benign."), "--out", out)
 
     assert outcome.status == 2
-    assert outcome.err == "Error: Curation needs rapidocr: pip install 'icl-eval[curate]'.\n"
+    assert outcome.err.startswith("Error: Curation needs rapidocr.")
+    assert outcome.err.endswith('pip install ".[curate]"\n')

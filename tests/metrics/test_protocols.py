@@ -70,8 +70,8 @@ def test_without_the_extra_meteor_is_absent_and_never_replaced(monkeypatch):
     found = score([REPORT], [REPORT], protocol="coco", metrics=OVERLAP)
 
     assert "meteor" not in found and "meteor" not in found.signature
-    assert any("icl-eval[meteor]" in note for note in found.notes)
-    with pytest.raises(InputError, match=r"icl-eval\[meteor\]"):
+    assert any('install ".[meteor]"' in note for note in found.notes)
+    with pytest.raises(InputError, match=r'install "\.\[meteor\]"'):
         Scorer(protocol="coco", metrics=["meteor"])
 
 

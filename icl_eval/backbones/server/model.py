@@ -12,7 +12,7 @@ from icl_eval.backbones.server.lanes import Lanes
 from icl_eval.backbones.server.retries import Retrier
 from icl_eval.backbones.server.wire import Dialect
 from icl_eval.backbones.server.workers import run_lanes
-from icl_eval.support.errors import InputError
+from icl_eval.support.errors import InputError, install_line
 from icl_eval.support.files import digest
 
 
@@ -23,7 +23,7 @@ class ServerModel(Model):
         self.name = f"openai:{name}"
         self._endpoint = Endpoint.of(name, options.base_url)
         if find_spec("openai") is None:
-            raise InputError(f"{self.name} needs an extra: pip install 'icl-eval[server]'.")
+            raise InputError(f"{self.name} needs an extra. {install_line('server')}")
         self.fingerprint = digest(self._endpoint.url, self.name, "greedy")
         self.sees_images = not options.text_only
         self._options = options
