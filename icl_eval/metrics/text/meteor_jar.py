@@ -1,6 +1,7 @@
 """Meteor 1.5: pycocoevalcap's jar aligns each pair, and the corpus score is computed here."""
 
 import atexit
+import logging
 import subprocess
 import threading
 from collections.abc import Sequence
@@ -11,9 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from icl_eval.metrics.statistics.totals import Floats, Statistics, f_measure, ratio
-from icl_eval.support.errors import InputError
+from icl_eval.metrics.text.loops import is_loop, manageable_pairs
+from icl_eval.support.errors import InputError, count, install_line
 
-HOW_TO_INSTALL = "Meteor 1.5 needs an extra: pip install 'icl-eval[meteor]'."
+HOW_TO_INSTALL = f"Meteor 1.5 needs an extra. {install_line('meteor')}"
 
 # The jar's settings for English.
 ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
@@ -28,8 +30,10 @@ LENGTHS, FUNCTION_WORDS, STAGES, CHUNKS, MATCHES = (
     20,
     slice(21, 23),
 )
+PREDICTION_LENGTHS = [LENGTHS.start, FUNCTION_WORDS.start]
 
 _one_caller = threading.Lock()
+log = logging.getLogger(__name__)
 
 
 def is_installed() -> bool:
@@ -40,10 +44,15 @@ def corpus_meteor(predictions: Sequence[str], references: Sequence[str]) -> Stat
     from icl_eval.support.progress import track
 
     pairs = list(zip(predictions, references, strict=True))
+    if loops := sum(map(is_loop, predictions)):
+        log.warning(
+            "Meteor 1.5 is approximate for %s with the same words hundreds of times over.",
+            count(loops, "prediction"),
+        )
     with _one_caller:
         java = _java()
         try:
-            rows = np.array([_ask(java, *pair) for pair in track(pairs, "Meteor 1.5")])
+            rows = np.array([_align(java, *pair) for pair in track(pairs, "Meteor 1.5")])
         except BaseException:
             # An unread answer would go to the next caller's first pair.
             _stop(java)
@@ -62,6 +71,16 @@ def _score(totals: Floats) -> Floats:
     precision, recall = ratio(matched, lengths).T
     penalty = GAMMA * ratio(totals[:, CHUNKS], totals[:, MATCHES].mean(axis=1)) ** BETA
     return (1 - penalty) * f_measure(precision, recall, recall_weight=ALPHA)
+
+
+def _align(java: "subprocess.Popen[bytes]", prediction: str, reference: str) -> Floats:
+    if not is_loop(prediction):
+        return _ask(java, prediction, reference)
+    rows = [_ask(java, *pair) for pair in manageable_pairs(prediction, reference)]
+    row: Floats = np.sum(rows, axis=0)
+    # Every repeat still counts against precision.
+    row[PREDICTION_LENGTHS] = np.maximum(row, _ask(java, prediction, ""))[PREDICTION_LENGTHS]
+    return row
 
 
 @cache
@@ -87,7 +106,7 @@ def _stop(java: "subprocess.Popen[bytes]") -> None:
         java.communicate()
 
 
-def _ask(java: "subprocess.Popen[bytes]", prediction: str, reference: str) -> list[float]:
+def _ask(java: "subprocess.Popen[bytes]", prediction: str, reference: str) -> Floats:
     assert java.stdin and java.stdout
     line = f"SCORE ||| {_one_field(reference)} ||| {_one_field(prediction)}\n"
     try:
@@ -98,10 +117,11 @@ def _ask(java: "subprocess.Popen[bytes]", prediction: str, reference: str) -> li
         row = []
     if len(row) != WIDTH:
         raise InputError(
-            "Meteor 1.5 stopped without an answer; it needs up to 2 GB of memory. "
+            f"Meteor 1.5 stopped at a prediction of {count(len(prediction.split()), 'word')}, "
+            f"whose reference begins '{reference[:60]}'. It needs up to 2 GB of memory. "
             "Free some, shorten the texts with --length, or leave it out with --metrics."
         )
-    return row
+    return np.array(row)
 
 
 def _one_field(text: str) -> str:
