@@ -113,6 +113,8 @@ def test_different_slides_with_similar_vectors_stay_apart():
         [*base, *(base + 0.01 * rng.normal(size=base.shape))],
         1000 + 0.01 * base,
         rng.normal(size=(600, 2)),
+        rng.normal(size=(3000, 2)) @ base[:2],
+        [*base, *(base + 0.003 * rng.normal(size=base.shape))],
         rng.integers(5, size=(200, 3)),
         np.eye(3)[rng.integers(3, size=30)],
         [*base, np.zeros(64), np.zeros(64)],
@@ -223,6 +225,19 @@ def test_a_slide_saved_in_another_format_is_told_once_embedded(tmp_path):
     rows = icl_eval.evaluate(data, exclude="self", metrics="bleu").predictions
     nearest = {row.id: (row.patient, *row.examples) for row in rows if row.arm == "copy-nearest"}
     assert nearest["s0"] == nearest["s2"] == ("p0", "s1")
+
+    icl_eval.embed(tmp_path / "slides", out=tmp_path / "features")
+    table = [{"id": f"s{n}", "report": "Benign.", "split": "train"} for n in (0, 1)]
+    training = icl_eval.load_dataset(
+        write_csv(tmp_path / "t.csv", table), features=tmp_path / "features"
+    )
+    model = icl_eval.train("cnn-rnn", training, out=tmp_path / "model", epochs=1).folder
+    table[0] |= {"id": "s2", "split": "test"}
+    renamed = icl_eval.load_dataset(
+        write_csv(tmp_path / "t.csv", table), slides=tmp_path / "slides"
+    )
+    with pytest.raises(icl_eval.InputError, match="trained on 1 query patient"):
+        icl_eval.evaluate(renamed, model=model)
 
 
 def test_generate_bars_the_patient_of_one_slide_among_several(tmp_path):

@@ -22,7 +22,7 @@ SUMS = 32
 # Root-mean-square relative differences: enough for bfloat16, for float16 and for float32. A cohort
 # gets the widest at which two of its slides are unlikely to agree by chance.
 TOLERANCES = (2e-3, 4e-4, 1e-6)
-CHANCE_PAIRS = 0.01
+CHANCE_PAIRS, GAP = 0.01, 4
 LEAST_SPREAD = 0.1  # A feature that varies by less of its level is compared more strictly.
 SAMPLE, ROWS_AT_ONCE = 1_024, 8_192
 
@@ -48,25 +48,38 @@ class Sketches:
         varies = (np.diff(levels, axis=0) > 0).sum(axis=0) > 1
         strictness = LEAST_SPREAD * np.abs(levels.mean(axis=0)) / (levels.std(axis=0) + 1e-30)
         weight = np.where(varies, np.maximum(strictness, 1), 1)
+        points = _sketch(vectors, scale, weight)
         return cls(
             scale=scale,
             weight=weight,
-            tolerance=np.array([_tolerance(levels * weight, len(vectors))]),
-            points=_sketch(vectors, scale, weight),
+            tolerance=np.array([_tolerance(levels * weight, points)]),
+            points=points,
             owners=np.array(owners, dtype=np.int64),
         )
 
     def copies(self) -> Iterator[Link]:
         """The owners of rows that are one slide."""
-        for row, other in self._near(self.points):
-            if row != other:
-                yield int(self.owners[row]), int(self.owners[other])
+        if self.tolerance[0] < 0:
+            return
+        # Exact copies are tied apart from the search, which would list every pair of them.
+        rows, firsts = _distinct(self.points)
+        distinct = np.unique(firsts)
+        near = distinct[
+            _tree(self.points[distinct]).query_pairs(self._radius, output_type="ndarray")
+        ]
+        pairs = np.concatenate([np.column_stack([firsts, rows])[firsts != rows], near])
+        yield from map(tuple, self.owners[pairs].tolist())
 
     def find(self, vectors: Sequence[Array]) -> Iterator[Link]:
         """Positions in `vectors`, each with the owner of a row that is the same slide."""
         places = [place for place, each in enumerate(vectors) if len(each) == len(self.scale)]
         points = _sketch([vectors[place] for place in places], self.scale, self.weight)
-        return ((places[row], int(self.owners[other])) for row, other in self._near(points))
+        ours, theirs = (np.flatnonzero(~np.isnan(each[:, 0])) for each in (self.points, points))
+        if self.tolerance[0] < 0:
+            return
+        found = _tree(self.points[ours]).query_ball_point(points[theirs], self._radius)
+        for row, others in zip(theirs.tolist(), found, strict=True):
+            yield from ((places[row], owner) for owner in self.owners[ours[others]].tolist())
 
     def save(self, path: Path) -> None:
         from safetensors.numpy import save_file
@@ -87,16 +100,22 @@ class Sketches:
                 f"{path} is damaged ({first_line(error)}). Run the command that made it again."
             ) from error
 
-    def _near(self, points: Array) -> Iterator[Link]:
-        from scipy.spatial import KDTree
+    @property
+    def _radius(self) -> float:
+        return float(self.tolerance[0] * np.sqrt(SUMS))
 
-        ours, theirs = (np.flatnonzero(~np.isnan(each[:, 0])) for each in (self.points, points))
-        if self.tolerance[0] < 0 or not len(ours) or not len(theirs):
-            return
-        radius = self.tolerance[0] * np.sqrt(SUMS)
-        found = KDTree(self.points[ours]).query_ball_point(points[theirs], radius)
-        for row, others in zip(theirs.tolist(), found, strict=True):
-            yield from ((row, other) for other in ours[others].tolist())
+
+def _tree(points: Array) -> Any:
+    from scipy.spatial import KDTree
+
+    return KDTree(points)
+
+
+def _distinct(points: Array) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The rows that say something, and for each the first row that equals it."""
+    rows = np.flatnonzero(~np.isnan(points[:, 0]))
+    _, first, inverse = np.unique(points[rows, 0], return_index=True, return_inverse=True)
+    return rows, rows[first[inverse]]
 
 
 def _filled(vectors: Array | Sequence[Array]) -> NDArray[np.float64]:
@@ -119,17 +138,27 @@ def _sketch(vectors: Sequence[Array], scale: Array, weight: Array) -> Array:
     return points
 
 
-def _tolerance(levels: Array, slides: int) -> float:
-    """`levels` holds distinct vectors, with each column sorted."""
-    rows = len(levels)
-    if rows < 3:
+def _tolerance(levels: Array, points: Array) -> float:
+    """`levels` holds a sample of distinct vectors, with each column sorted."""
+    if len(levels) < 3:
         return TOLERANCES[1]
-    pairs = rows * (rows - 1) / 2
+    distinct = points[np.unique(_distinct(points)[1])] / np.sqrt(SUMS)
+    nearest = _tree(distinct).query(distinct, k=2, distance_upper_bound=GAP * TOLERANCES[0])[0][
+        :, 1
+    ]
     for tolerance in TOLERANCES:
-        reached = np.array([np.searchsorted(each, each + tolerance).sum() for each in levels.T])
-        agreeing = (reached - rows - pairs) / pairs  # The share of pairs, for each feature.
-        # A sample may hold no close pair where the whole cohort does.
-        chance = np.prod(np.maximum(agreeing, tolerance))
-        if chance * slides**2 / 2 < CHANCE_PAIRS:
+        # Copies stand out by a gap. Where features move together, distances have none.
+        within, in_gap = (nearest <= tolerance).sum(), (nearest <= GAP * tolerance).sum()
+        stand_out = within >= 0.8 * in_gap or tolerance == TOLERANCES[-1]
+        if stand_out and _chance(levels, tolerance) * len(points) ** 2 / 2 < CHANCE_PAIRS:
             return tolerance
     return -1
+
+
+def _chance(levels: Array, tolerance: float) -> float:
+    """That two slides agree in every feature, were the features independent."""
+    rows = len(levels)
+    pairs = rows * (rows - 1) / 2
+    reached = np.array([np.searchsorted(each, each + tolerance).sum() for each in levels.T])
+    # A sample may hold no close pair where the whole cohort does.
+    return float(np.prod(np.maximum((reached - rows - pairs) / pairs, tolerance)))
