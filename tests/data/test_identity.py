@@ -231,7 +231,9 @@ def test_a_slide_saved_in_another_format_is_told_once_embedded(tmp_path):
     training = icl_eval.load_dataset(
         write_csv(tmp_path / "t.csv", table), features=tmp_path / "features"
     )
-    model = icl_eval.train("cnn-rnn", training, out=tmp_path / "model", epochs=1).folder
+    model = icl_eval.train(
+        "cnn-rnn", training, out=tmp_path / "model", epochs=1, min_count=1
+    ).folder
     table[0] |= {"id": "s2", "split": "test"}
     renamed = icl_eval.load_dataset(
         write_csv(tmp_path / "t.csv", table), slides=tmp_path / "slides"

@@ -7,6 +7,7 @@ nearly the same sketch, so it can be stored and matched later in place of the ve
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -64,22 +65,18 @@ class Sketches:
         # Exact copies are tied apart from the search, which would list every pair of them.
         rows, firsts = _distinct(self.points)
         distinct = np.unique(firsts)
-        near = distinct[
-            _tree(self.points[distinct]).query_pairs(self._radius, output_type="ndarray")
-        ]
-        pairs = np.concatenate([np.column_stack([firsts, rows])[firsts != rows], near])
-        yield from map(tuple, self.owners[pairs].tolist())
+        exact = zip(firsts.tolist(), rows.tolist(), strict=True)
+        near = ((int(distinct[a]), b) for a, b in self._near(self.points[distinct], distinct))
+        owners = self.owners.tolist()
+        yield from ((owners[a], owners[b]) for a, b in chain(exact, near) if a != b)
 
     def find(self, vectors: Sequence[Array]) -> Iterator[Link]:
         """Positions in `vectors`, each with the owner of a row that is the same slide."""
         places = [place for place, each in enumerate(vectors) if len(each) == len(self.scale)]
         points = _sketch([vectors[place] for place in places], self.scale, self.weight)
-        ours, theirs = (np.flatnonzero(~np.isnan(each[:, 0])) for each in (self.points, points))
-        if self.tolerance[0] < 0:
-            return
-        found = _tree(self.points[ours]).query_ball_point(points[theirs], self._radius)
-        for row, others in zip(theirs.tolist(), found, strict=True):
-            yield from ((places[row], owner) for owner in self.owners[ours[others]].tolist())
+        if self.tolerance[0] >= 0:
+            for row, other in self._near(points, _telling(self.points)):
+                yield places[row], int(self.owners[other])
 
     def save(self, path: Path) -> None:
         from safetensors.numpy import save_file
@@ -100,9 +97,12 @@ class Sketches:
                 f"{path} is damaged ({first_line(error)}). Run the command that made it again."
             ) from error
 
-    @property
-    def _radius(self) -> float:
-        return float(self.tolerance[0] * np.sqrt(SUMS))
+    def _near(self, points: Array, among: NDArray[np.intp]) -> Iterator[Link]:
+        """Rows of `points`, each with one of the rows `among` ours that is within tolerance."""
+        rows, radius = _telling(points), self.tolerance[0] * np.sqrt(SUMS)
+        found = _tree(self.points[among]).query_ball_point(points[rows], radius)
+        for row, others in zip(rows.tolist(), found, strict=True):
+            yield from ((row, other) for other in among[others].tolist())
 
 
 def _tree(points: Array) -> Any:
@@ -111,9 +111,13 @@ def _tree(points: Array) -> Any:
     return KDTree(points)
 
 
+def _telling(points: Array) -> NDArray[np.intp]:
+    return np.flatnonzero(~np.isnan(points[:, 0]))
+
+
 def _distinct(points: Array) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The rows that say something, and for each the first row that equals it."""
-    rows = np.flatnonzero(~np.isnan(points[:, 0]))
+    rows = _telling(points)
     _, first, inverse = np.unique(points[rows, 0], return_index=True, return_inverse=True)
     return rows, rows[first[inverse]]
 
@@ -143,9 +147,8 @@ def _tolerance(levels: Array, points: Array) -> float:
     if len(levels) < 3:
         return TOLERANCES[1]
     distinct = points[np.unique(_distinct(points)[1])] / np.sqrt(SUMS)
-    nearest = _tree(distinct).query(distinct, k=2, distance_upper_bound=GAP * TOLERANCES[0])[0][
-        :, 1
-    ]
+    asked = distinct[:: len(distinct) // ROWS_AT_ONCE + 1]
+    nearest = _tree(distinct).query(asked, k=2, distance_upper_bound=GAP * TOLERANCES[0])[0][:, 1]
     for tolerance in TOLERANCES:
         # Copies stand out by a gap. Where features move together, distances have none.
         within, in_gap = (nearest <= tolerance).sum(), (nearest <= GAP * tolerance).sum()
