@@ -240,7 +240,10 @@ def load_processor(folder):
     """The family's own processor class, less any video part."""
     family = tf.AutoConfig.from_pretrained(folder).model_type
     if family not in WITH_VIDEO:
-        return tf.AutoProcessor.from_pretrained(folder)
+        processor = tf.AutoProcessor.from_pretrained(folder)
+        if hasattr(processor, "image_processor"):
+            processor.image_processor = tf.AutoImageProcessor.from_pretrained(folder, backend="pil")
+        return processor
     name, image_part, options = WITH_VIDEO[family]
     unchecked = type(name, (getattr(tf, name),), {"check_argument_for_proper_class": lambda *_: 0})
     tokenizer = tf.AutoTokenizer.from_pretrained(folder)

@@ -286,7 +286,7 @@ def test_smolvlm_equals_stock_on_real_regions(real_data, tmp_path):
         data, SMOLVLM, tmp_path / "run", k=[0, 1, 2], limit=1, example_words=20
     )
     model = tf.AutoModelForImageTextToText.from_pretrained(SMOLVLM, dtype=torch.float32)
-    processor = tf.AutoProcessor.from_pretrained(SMOLVLM)
+    processor = tiny_models.load_processor(SMOLVLM)
 
     assert {"image cache", "continuous batching"} <= set(details["steps"])
     assert texts[0].startswith("Specimen:")

@@ -142,10 +142,16 @@ class Weights:
         return processor
 
     def _load(self, auto: Any, source: ModelSource) -> Any:
+        options: dict[str, Any] = {"trust_remote_code": self.trust_remote_code, **source.pin}
         with explained(source.name):
-            return auto.from_pretrained(
-                source.location, trust_remote_code=self.trust_remote_code, **source.pin
-            )
+            loaded = auto.from_pretrained(source.location, **options)
+            # Installing torchvision must not change the pixels. With video, it is always there.
+            backend = getattr(getattr(loaded, "image_processor", None), "backend", None)
+            if backend == "torchvision" and not hasattr(loaded, "video_processor"):
+                loaded.image_processor = transformers.AutoImageProcessor.from_pretrained(
+                    source.location, backend="pil", **options
+                )
+        return loaded
 
     def load_model(self, device: str, dtype: Precision, *, spread: bool | None = None) -> Any:
         """By default the model is spread over devices only if it does not fit one."""
