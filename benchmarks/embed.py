@@ -25,7 +25,6 @@ from PIL import Image
 from icl_eval.slides.feature_folder import embed
 from icl_eval.slides.recipe import TileRecipe
 from icl_eval.slides.threads import map_ahead
-from icl_eval.support.hub import locate_model
 
 RECIPE = TileRecipe()
 BATCH, BARE_TILES, TIFF_TILE = 32, 320, 256
@@ -80,14 +79,14 @@ def speed(folder, options):
     import torch
     from transformers import AutoImageProcessor, AutoModel
 
-    from icl_eval.slides.encoders.network import TileEncoder
+    from icl_eval.slides.encoders.protocol import open_encoder
 
     path = folder / "slide.tiff"
     write_slide(path, side=None, tiles=options.tiles, magnification=options.magnification)
     # Neither side pays for imports or a download; both pay for loading the model.
-    source = locate_model(RECIPE.encoder)
-    encoder = TileEncoder(source, tile_size=RECIPE.tile_size, dtype=None, device="cpu")
-    processor = AutoImageProcessor.from_pretrained(RECIPE.encoder)
+    encoder = open_encoder(RECIPE, device="cpu")
+    dtype = getattr(torch, encoder.precision)
+    processor = AutoImageProcessor.from_pretrained(RECIPE.encoder, backend="pil")
 
     ours, result = timed(lambda: embed(path, out=folder / "out", recipe=RECIPE, device="cpu"))
     with h5py.File(result.files["slide"]) as file:
@@ -114,14 +113,13 @@ def speed(folder, options):
 
     # The bare rate, on tiles already in memory: the faster of stock and our own arrangement.
     tiles = read(coords[:BARE_TILES])
-    dtype = getattr(torch, encoder.precision)
     stock, pixels = AutoModel.from_pretrained(RECIPE.encoder, dtype=dtype), prepare(tiles).to(dtype)
     with torch.inference_mode():
         stock(pixels[:BATCH])
         bare_stock, _ = timed(lambda: [stock(batch) for batch in pixels.split(BATCH)])
-    with encoder.shared_cores():
+    with encoder.running():
         batches = split(tiles, encoder.batch_size)
-        work = map_ahead(encoder, batches, workers=encoder.workers, ahead=len(batches))
+        work = map_ahead(encoder, batches, workers=encoder.threads, ahead=len(batches))
         bare_ours, _ = timed(lambda: list(work))
 
     rate = len(coords) / ours

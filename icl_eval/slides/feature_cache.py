@@ -1,17 +1,20 @@
 """Turns slides into cached patch features."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+import os
+import uuid
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from icl_eval.data.features.formats import FORMAT_VERSION
+from icl_eval.slides.encoders.protocol import is_own, open_encoder
 from icl_eval.slides.feature_file import Header, read_header, write_features
 from icl_eval.slides.reader import Pair, Slide, check_mpp, checked_stamp, open_slide
 from icl_eval.slides.recipe import TileRecipe
@@ -20,12 +23,11 @@ from icl_eval.slides.tissue import Corners, even_sample, no_tissue, tissue_tiles
 from icl_eval.support.errors import CaseError
 from icl_eval.support.files import cache_folder, digest
 from icl_eval.support.hardware import Precision
-from icl_eval.support.hub import locate_model
+from icl_eval.support.processes import processes
 from icl_eval.support.progress import progress
 
-if TYPE_CHECKING:
-    from icl_eval.slides.encoders.network import TileEncoder
-
+MOST_READERS = 8
+NO_FINGERPRINT = "unknown"
 Outcome = Path | CaseError
 OnDone = Callable[[Path, Outcome], None]
 
@@ -40,11 +42,12 @@ class _Job:
 
 
 _Tile = tuple[_Job, Pair]
+_Read = tuple[_Job, NDArray[np.uint8] | None]
 _Encoded = tuple[_Job, NDArray[np.float32] | None]
 
 
 class SlideEmbedder:
-    """Loads its model only when a slide needs it.
+    """Computes a slide's features once, unless the encoder has no fingerprint.
 
     `mpp` is the resolution of slides that state no believable one.
     """
@@ -59,15 +62,22 @@ class SlideEmbedder:
     ) -> None:
         check_mpp(mpp)
         self.recipe = recipe
-        self._mpp, self._dtype, self._device = mpp, dtype, device
-        self._source = locate_model(recipe.encoder)
+        self._mpp, self._dtype = mpp, dtype
+        self._encoder = open_encoder(recipe, dtype=dtype, device=device)
+        part = self._encoder.part
+        self.reusable = part.fingerprint is not None
+        self._revision = part.fingerprint or NO_FINGERPRINT
+        # With no fingerprint, each job's files match no other job's.
+        self._job = "" if self.reusable else f"-{processes().gather([uuid.uuid4().hex[:12]])[0]}"
+        # The cache serves all of a user's projects, and two may each have an `encode`, version 1.
+        self._home = [getattr(part.target, "__module__", "")] if is_own(recipe.encoder) else []
 
     @property
     def identity(self) -> Header:
         """What two sets of features must share to be comparable."""
         return {
-            "encoder": self.recipe.encoder,
-            "revision": self._source.revision,
+            "encoder": self._encoder.part.name,
+            "revision": self._revision,
             "tile_size": self.recipe.tile_size,
             "mpp": self.recipe.mpp,
         }
@@ -76,6 +86,7 @@ class SlideEmbedder:
     def settings(self) -> Header:
         """All that decides the features, bar the slide and its resolution."""
         return self.identity | {
+            "revision": self._revision + self._job,
             "format_version": FORMAT_VERSION,
             "min_tissue": self.recipe.min_tissue,
             "max_tiles": self.recipe.max_tiles or "all",
@@ -104,16 +115,8 @@ class SlideEmbedder:
                 self._compute(waiting, finish, advance)
         return {slide: outcomes[slide] for slide in slides}
 
-    @cached_property
-    def _encoder(self) -> "TileEncoder":
-        from icl_eval.slides.encoders.network import TileEncoder  # torch takes seconds to import.
-
-        return TileEncoder(
-            self._source, tile_size=self.recipe.tile_size, dtype=self._dtype, device=self._device
-        )
-
     def _cache_file(self, stamp: str, assumed_mpp: float | None) -> Path:
-        key = digest(self.settings, stamp, float(assumed_mpp or 0))
+        key = digest(self.settings, stamp, float(assumed_mpp or 0), *self._home)
         return cache_folder("features") / f"{key}.h5"
 
     def _look_up(self, slide: Path) -> Outcome | None:
@@ -144,16 +147,30 @@ class SlideEmbedder:
             stream = tiles(plans)
             if (first := next(stream, None)) is None:
                 return
-            encoder = self._encoder
-            stream = itertools.chain([first], stream)
-            batches = iter(lambda: list(itertools.islice(stream, encoder.batch_size)), [])
-            work = map_ahead(
-                self._encode, batches, workers=encoder.workers, ahead=4 * encoder.workers
-            )
-            with encoder.shared_cores(), closing(work):
+            batches = self._batches(itertools.chain([first], stream))
+            with self._encoder.running(), closing(self._encoded(batches)) as work:
                 encoded = itertools.chain.from_iterable(work)
                 for job, rows in itertools.groupby(encoded, key=lambda item: item[0]):
-                    finish(job.slide.path, self._save(job, rows, advance))
+                    # Stop at its last tile, so that a fault in the next batch cannot lose it.
+                    own = itertools.islice(rows, len(job.corners))
+                    finish(job.slide.path, self._save(job, own, advance))
+
+    def _batches(self, tiles: Iterator[_Tile]) -> Iterator[list[_Tile]]:
+        mixes, size = self._encoder.mixes_slides, self._encoder.batch_size
+        for _, together in itertools.groupby(tiles, key=lambda tile: mixes or tile[0]):
+            while batch := list(itertools.islice(together, size)):
+                yield batch
+
+    def _encoded(self, batches: Iterator[list[_Tile]]) -> Generator[list[_Encoded], None, None]:
+        if (threads := self._encoder.threads) > 1:
+            yield from map_ahead(
+                lambda b: self._encode(self._read(b)), batches, workers=threads, ahead=4 * threads
+            )
+            return
+        # Only the reading leaves this thread: torch's current GPU and grad mode belong to a thread.
+        readers = min(os.cpu_count() or 1, MOST_READERS)
+        with closing(map_ahead(self._read, batches, workers=readers, ahead=2 * readers)) as read:
+            yield from map(self._encode, read)
 
     def _plan(self, path: Path) -> _Job | CaseError:
         try:
@@ -173,16 +190,23 @@ class SlideEmbedder:
         corners = even_sample(corners, self.recipe.max_tiles)
         return _Job(slide=slide, stamp=stamp, window=window, corners=corners)
 
-    def _encode(self, batch: list[_Tile]) -> list[_Encoded]:
-        size = (self.recipe.tile_size, self.recipe.tile_size)
-        images = {}
-        for place, (job, corner) in enumerate(batch):
+    def _read(self, batch: list[_Tile]) -> list[_Read]:
+        size, side = (self.recipe.tile_size, self.recipe.tile_size), self._encoder.input_size
+        tiles: list[_Read] = []
+        for job, corner in batch:
             try:
-                images[place] = job.slide.read(corner, job.window, size)
+                tile = job.slide.read(corner, job.window, size)
             except CaseError as error:
                 job.error = CaseError(str(error))
-        rows = dict(zip(images, self._encoder(list(images.values())), strict=True))
-        return [(job, rows.get(place)) for place, (job, _) in enumerate(batch)]
+                tiles.append((job, None))
+            else:
+                tiles.append((job, np.asarray(tile.resize((side, side), Image.Resampling.BICUBIC))))
+        return tiles
+
+    def _encode(self, batch: list[_Read]) -> list[_Encoded]:
+        tiles = [tile for _, tile in batch if tile is not None]
+        rows = iter(self._encoder(tiles) if tiles else ())
+        return [(job, None if tile is None else next(rows)) for job, tile in batch]
 
     def _save(
         self, job: _Job, encoded: Iterator[_Encoded], advance: Callable[[float], None]
@@ -197,7 +221,7 @@ class SlideEmbedder:
                     break
                 if not np.isfinite(row).all():
                     job.error = CaseError(
-                        f"{job.slide.path}: {self.recipe.encoder} gave features that are not "
+                        f"{job.slide.path}: {self._encoder.part.name} gave features that are not "
                         f"finite in {precision}. Try --dtype float32, or another encoder."
                     )
                     break

@@ -2,12 +2,12 @@
 
 import logging
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from icl_eval.data.slide_files import SLIDE_SUFFIXES, SlideFile, find_slides
-from icl_eval.slides.feature_cache import Outcome, SlideEmbedder
+from icl_eval.slides.feature_cache import NO_FINGERPRINT, Outcome, SlideEmbedder
 from icl_eval.slides.feature_file import Header, read_header
 from icl_eval.slides.reader import checked_stamp
 from icl_eval.slides.recipe import TileRecipe
@@ -44,8 +44,9 @@ def embed(
     if Path(out).is_file():
         raise InputError(f"{out} is a file. Give --out a folder.")
     Path(out).mkdir(parents=True, exist_ok=True)
-    headers = _existing(Path(out), set(targets.values()), embedder.settings, mpp)
-    waiting = [path for path, file in targets.items() if not _is_current(path, headers.get(file))]
+    headers = _existing(Path(out), set(targets.values()), embedder, mpp)
+    reusable = headers if embedder.reusable else {}
+    waiting = [path for path, file in targets.items() if not _is_current(path, reusable.get(file))]
     # Agreeing on one list before any process writes keeps the shares even on a resumed job.
     waiting = list(dict.fromkeys(processes().gather(waiting)))
     failed: list[tuple[Path, str]] = []
@@ -56,7 +57,7 @@ def embed(
             stale = f" {target} is from an earlier version of it." if target in headers else ""
             failed.append((slide, f"{outcome}{stale}"))
             return
-        if target in headers:
+        if target in reusable:
             log.info("%s has changed or moved, so %s is replaced.", slide, target)
         with replacing(target) as scratch:
             shutil.copyfile(outcome, scratch)
@@ -87,7 +88,7 @@ def _distinct_slides(root: Path) -> Sequence[SlideFile]:
 
 
 def _existing(
-    out: Path, targets: set[Path], settings: Mapping[str, object], mpp: float | None
+    out: Path, targets: set[Path], embedder: SlideEmbedder, mpp: float | None
 ) -> dict[Path, Header]:
     """The headers of the whole files in `out`. Refuses to mix with or replace other features."""
     headers = {}
@@ -96,7 +97,10 @@ def _existing(
             continue
         if "slide_stamp" not in header:
             raise InputError(f"{file} was not written by `embed`. Give --out another folder.")
-        wanted = dict(settings)
+        wanted = dict(embedder.settings)
+        unknown = str(header.get("revision")).startswith(NO_FINGERPRINT)
+        if file in targets and unknown and not embedder.reusable:
+            del wanted["revision"]  # It is about to be replaced.
         if mpp is not None and file in targets and "assumed_mpp" in header:
             wanted["assumed_mpp"] = mpp
         for name, value in wanted.items():

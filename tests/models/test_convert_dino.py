@@ -3,12 +3,10 @@ import argparse
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 from torch.nn import functional
 
 from icl_eval.retrieval.recipe import load_recipe
-from icl_eval.slides.encoders.network import TileEncoder
-from icl_eval.support.hub import locate_model
+from icl_eval.slides.encoders.protocol import open_encoder
 from scripts.convert_dino import convert
 
 WIDTH, HEADS = 128, 2
@@ -65,13 +63,12 @@ def test_the_folder_encodes_tiles_as_the_weights_do(vit, tmp_path, like, side, m
     torch.save(training if like == "hipt" else weights, tmp_path / "vit.pth")
     convert(tmp_path / "vit.pth", tmp_path / "vit", like=like)
     tiles = load_recipe("hipt", encoder=str(tmp_path / "vit")).tiles
-    encoder = TileEncoder(
-        locate_model(tiles.encoder), tile_size=tiles.tile_size, dtype="float32", device="cpu"
-    )
+    encoder = open_encoder(tiles, dtype="float32", device="cpu")
     tile = np.random.default_rng(0).integers(256, size=(side, side, 3), dtype=np.uint8)
     pixels = torch.tensor((tile / 255 - mean) / spread).float().permute(2, 0, 1)[None]
 
-    np.testing.assert_allclose(encoder([Image.fromarray(tile)]), forward(pixels), atol=1e-4)
+    assert encoder.input_size == side
+    np.testing.assert_allclose(encoder([tile]), forward(pixels), atol=1e-4)
 
 
 @pytest.mark.parametrize(

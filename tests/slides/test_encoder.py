@@ -25,7 +25,7 @@ def stock(path, coords, encoder, *, side=224, tower=lambda model: model):
     """What OpenSlide and transformers give for the same tiles, uncropped."""
     with openslide.OpenSlide(path) as slide:
         tiles = [slide.read_region(at, 0, (224, 224)).convert("RGB") for at in coords.tolist()]
-    processor = transformers.AutoImageProcessor.from_pretrained(encoder)
+    processor = transformers.AutoImageProcessor.from_pretrained(encoder, backend="pil")
     tiles = [tile.resize((side, side), Image.Resampling.BICUBIC) for tile in tiles]
     inputs = processor(tiles, do_resize=False, do_center_crop=False, return_tensors="pt")
     with torch.no_grad():

@@ -80,7 +80,7 @@ def test_a_full_disk_leaves_nothing_half_written(drawn, tiny_recipe, empty_cache
 
 
 def test_features_that_are_not_finite_fail_the_slide(drawn, tiny_recipe, monkeypatch):
-    monkeypatch.setattr(network.TileEncoder, "_pool", lambda _, out: out.pooler_output / 0)
+    monkeypatch.setattr(network.Network, "_pool", lambda _, out: out.pooler_output / 0)
     for outcome in SlideEmbedder(tiny_recipe).embed(list(drawn.values())).values():
         assert isinstance(outcome, CaseError) and "not finite" in str(outcome)
 

@@ -1,45 +1,52 @@
-"""A transformers vision model as a function from tiles to feature vectors."""
+"""Runs a checkpoint's network on tiles: its colours, its precision and its pooling."""
 
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from transformers import AutoImageProcessor, AutoModel
 
-from icl_eval.support.errors import InputError, first_line, some
+from icl_eval.slides.encoders.loading import NEEDS_RECIPE, load_model, load_processor
+from icl_eval.slides.encoders.published import refusal
+from icl_eval.slides.recipe import NetworkRecipe
 from icl_eval.support.hardware import Precision, choose_device, choose_precision
-from icl_eval.support.hub import ModelSource, quiet_loading
+from icl_eval.support.hub import ModelSource
 from icl_eval.support.kernels import pack_linears
 
 CPU_BATCH, GPU_BATCH = 4, 64  # A few tiles' activations fit a core's cache.
-MOST_WORKERS, GPU_WORKERS = 16, 8
-UNUSED_WEIGHTS = ("pooler.", "mask_token", "num_batches_tracked")  # They may be missing.
+MOST_THREADS = 16
 
 
-class TileEncoder:
-    """Call it from `workers` threads, inside `shared_cores`."""
+class Network:
+    """Call it from up to `threads` threads, inside `shared_cores`."""
 
     def __init__(
-        self, source: ModelSource, *, tile_size: int, dtype: Precision | None, device: str | None
+        self,
+        source: ModelSource,
+        recipe: NetworkRecipe,
+        tile_size: int,
+        dtype: Precision | None,
+        device: str | None,
     ) -> None:
         self._device = torch.device(choose_device(device))
-        self._model, self._pooled, processor = _load(source)
-        self._side = _input_side(processor, tile_size, source)
-        self._colours, self._black = (part.to(self._device) for part in _colour_map(processor))
+        self._model, self._pooled = load_model(source, recipe)
+        self._feature, self._leading = recipe.feature, _leading_tokens(self._model)
+        if self._feature and not self._leading:
+            raise refusal(source, "it has no class token", "Take `feature` out of the recipe.")
+        if not self._feature and getattr(_inner(self._model), "global_pool", None) == "":
+            raise refusal(source, "its files do not say how its tokens are pooled", NEEDS_RECIPE)
+        self.input_size, colours, black = _input(source, recipe, tile_size)
+        self._colours, self._black = colours.to(self._device), black.to(self._device)
         self.precision = dtype or _safe_precision(self._model, str(self._device))
         _mix_precision(self._model.to(self._device), self.precision, self._device)
         pack_linears(self._model)
 
         on_cpu = self._device.type == "cpu"
         self.batch_size = CPU_BATCH if on_cpu else GPU_BATCH
-        self.workers = min(torch.get_num_threads(), MOST_WORKERS) if on_cpu else GPU_WORKERS
-        # Workers read their tiles side by side, but take turns on a GPU.
-        self._turn: AbstractContextManager[Any] = nullcontext() if on_cpu else threading.Lock()
+        self.threads = min(torch.get_num_threads(), MOST_THREADS) if on_cpu else 1
 
     @contextmanager
     def shared_cores(self) -> Iterator[None]:
@@ -49,70 +56,64 @@ class TileEncoder:
         for whichever core was taken away to read a tile.
         """
         cores = torch.get_num_threads()
-        torch.set_num_threads(max(1, cores // self.workers))
+        torch.set_num_threads(max(1, cores // self.threads))
         try:
             yield
         finally:
             torch.set_num_threads(cores)
 
-    def __call__(self, tiles: Sequence[Image.Image]) -> NDArray[np.float32]:
-        """A row of features for each of up to `batch_size` RGB tiles."""
+    def __call__(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """A row of features for each of up to `batch_size` RGB tiles of `input_size`."""
         # Kernels round differently by shape. One shape keeps a tile independent of its batch.
-        size = (self._side, self._side)
-        batch = np.zeros((self.batch_size, *size, 3), np.uint8)
-        for row, tile in enumerate(tiles):
-            batch[row] = np.asarray(tile.resize(size, Image.Resampling.BICUBIC))
-        with self._turn, torch.inference_mode():
+        batch = np.zeros((self.batch_size, *tiles.shape[1:]), np.uint8)
+        batch[: len(tiles)] = tiles
+        with torch.inference_mode():
             colours = torch.from_numpy(batch).to(self._device).float()
             pixels = (colours @ self._colours + self._black).permute(0, 3, 1, 2)
             with _autocast(self._device, self.precision):
                 features = self._pool(self._model(pixel_values=pixels))
-            return features[: len(tiles)].float().cpu().numpy().copy()
+            return features[: len(tiles)].float().cpu().numpy()
 
     def _pool(self, output: Any) -> torch.Tensor:
+        hidden: torch.Tensor = output.last_hidden_state
+        if self._feature == "class-token":
+            return hidden[:, 0]
+        if self._feature == "class-token+mean":
+            return torch.cat([hidden[:, 0], hidden[:, self._leading :].mean(dim=1)], dim=1)
         features: torch.Tensor | None = output.get("pooler_output") if self._pooled else None
         if features is not None:
             return features.flatten(1)
-        hidden: torch.Tensor = output.last_hidden_state
         if hidden.ndim == 4:
             return hidden.mean(dim=(2, 3))
         has_class_token = hasattr(getattr(self._model, "embeddings", None), "cls_token")
         return hidden[:, 0] if has_class_token else hidden.mean(dim=1)
 
 
-def _load(source: ModelSource) -> tuple[Any, bool, Any]:
-    """The vision model, whether its pooler can be trusted, and its image processor."""
-    options: dict[str, Any] = {**source.pin, "trust_remote_code": False}
-    try:
-        with quiet_loading():
-            processor = AutoImageProcessor.from_pretrained(
-                source.location, backend="pil", **options
-            )
-            model, loading = AutoModel.from_pretrained(
-                source.location, dtype=torch.float32, output_loading_info=True, **options
-            )
-    except (OSError, ValueError, ImportError) as error:
-        raise _not_an_encoder(source, first_line(error)) from error
-    missing = sorted(loading["missing_keys"])
-    if hasattr(model, "vision_model"):  # CLIP and SigLIP also hold a text tower.
-        model = model.vision_model
-        missing = [key for key in missing if key.startswith("vision_model.")]
-    if model.main_input_name != "pixel_values":
-        raise _not_an_encoder(source, "it does not take images alone")
-    if untrained := [key for key in missing if not any(part in key for part in UNUSED_WEIGHTS)]:
-        raise _not_an_encoder(source, f"its files lack the weights {some(untrained, 2)}")
-    if hasattr(model.config, "mask_ratio"):
-        model.config.mask_ratio = 0.0  # A masked autoencoder would hide most of each tile.
-    # ViT's dense pooler is never trained, though some checkpoints store its random weights.
-    dense_pooler = hasattr(getattr(model, "pooler", None), "dense")
-    return model, not dense_pooler and not any("pooler." in key for key in missing), processor
+def _inner(model: Any) -> Any:
+    return getattr(model, "timm_model", model)
 
 
-def _not_an_encoder(source: ModelSource, reason: str) -> InputError:
-    return InputError(
-        f"{source.name} cannot be used as a tile encoder ({reason}). "
-        "Give --encoder a transformers vision model, such as facebook/dinov2-small."
-    )
+def _leading_tokens(model: Any) -> int:
+    """The class token and the registers, which come before the patches. 0 with no class token."""
+    if getattr(_inner(model), "cls_token", None) is not None:
+        return int(getattr(_inner(model), "num_prefix_tokens", 1))
+    embeddings = getattr(model, "embeddings", None)
+    if not hasattr(embeddings, "cls_token") and not hasattr(embeddings, "class_embedding"):
+        return 0
+    registers = getattr(embeddings, "register_tokens", None)
+    distilled = hasattr(embeddings, "distillation_token")
+    return 1 + distilled + (0 if registers is None else int(registers.shape[1]))
+
+
+def _input(
+    source: ModelSource, recipe: NetworkRecipe, tile_size: int
+) -> tuple[int, torch.Tensor, torch.Tensor]:
+    """The side that the model expects, and the matrix and offset that make its colours."""
+    if recipe.input_size:
+        mean, std = torch.tensor(recipe.mean), torch.tensor(recipe.std)
+        return recipe.input_size, torch.diag(1 / (255 * std)), -mean / std
+    processor = load_processor(source)
+    return _input_side(processor, tile_size, source), *_colour_map(processor)
 
 
 def _input_side(processor: Any, tile_size: int, source: ModelSource) -> int:
@@ -121,7 +122,7 @@ def _input_side(processor: Any, tile_size: int, source: ModelSource) -> int:
         Image.new("RGB", (tile_size, tile_size)), return_tensors="pt"
     ).pixel_values.shape
     if len(shape) != 4 or shape[2] != shape[3]:
-        raise _not_an_encoder(source, "it does not take one square image")
+        raise refusal(source, "it does not take one square image")
     return int(shape[2])
 
 

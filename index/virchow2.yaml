@@ -1,0 +1,16 @@
+# Virchow2: a ViT-H/14 with 4 registers. Gated; needs the timm extra.
+tiles:
+  encoder: paige-ai/Virchow2
+  tile_size: 224
+  mpp: 0.5
+  network:
+    arguments: {mlp_layer: SwiGLUPacked, act_layer: SiLU}
+    input_size: 224
+    mean: [0.485, 0.456, 0.406]
+    std: [0.229, 0.224, 0.225]
+    feature: class-token+mean
+    known_by:
+      config: {architecture: vit_huge_patch14_224}
+      weights: {blocks.0.ls1.gamma: [], reg_token: [1, 4]}
+pooling: mean
+faiss: Flat
