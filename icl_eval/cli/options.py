@@ -37,7 +37,7 @@ Labels = Annotated[
 Seed = Annotated[int | None, option("N", "Seed of every random choice. Default: 0.")]
 
 Index = Annotated[
-    str | None, option("NAME", "Index recipe: default, resnet, vit, large, or a YAML file.")
+    str | None, option("NAME", "Index recipe: a name in index/, such as uni, or a YAML file.")
 ]
 Encoder = Annotated[
     str | None, option("M", "The patch encoder; with ready-made features, the name of theirs.")

@@ -23,6 +23,7 @@ from icl_eval.retrieval.vectors import (
     vectors_from_slides,
     with_slide_vectors,
 )
+from icl_eval.slides.encoders.protocol import encoder_name
 from icl_eval.support.errors import CaseError, InputError, count, some
 from icl_eval.support.files import replacing
 from icl_eval.support.processes import processes
@@ -91,7 +92,8 @@ class Cohort:
             )
             found = vectors_from_slides(cases, embedder, recipe.pooling)
         notes = (*self.notes, *empty_cell_notes(found.vectors))
-        origin = stated_origin(found.bags.store.origin, settings.encoder)
+        stated = None if data.store is None else settings.encoder
+        origin = stated_origin(found.bags.store.origin, stated)
         cohort = replace(self, vectors=found.vectors, bags=found.bags, origin=origin, notes=notes)
         if data.store is None:  # Only now can a slide be told in a file of another format.
             cohort = cohort._linked(with_slide_vectors(cases, found.bags))
@@ -146,10 +148,11 @@ class Cohort:
         return np.array([self.vectors[case.id] for case in cases])
 
 
-def stated_origin(origin: Origin, encoder: str | None) -> Origin:
+def stated_origin(origin: Origin, encoder: Any) -> Origin:
     """With ready-made features, --encoder says what made them, where their files do not."""
     if encoder is None:
         return origin
+    encoder = encoder_name(encoder)
     if origin.get("encoder", encoder) != encoder:
         raise InputError(
             f"--encoder is {encoder}, but the features are from {origin['encoder']}. "

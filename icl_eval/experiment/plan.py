@@ -90,14 +90,15 @@ class Plan:
         )
 
     def config(self) -> dict[str, Any]:
-        sources = asdict(self.data.sources)
+        sources, recipe = asdict(self.data.sources), self.settings.recipe().model_dump()
         return {
             **{name: sources[name] for name in ("reports", "slides", "features", "splits")},
             "split_seed": sources["seed"],
             "model": [model.name for model in self.roster.swept],
             **self.settings.model_dump(),
+            "encoder": None if self.settings.encoder is None else recipe["tiles"]["encoder"],
             "query_ids": [query.id for query in self.cohort.queries],
-            "recipe": self.settings.recipe().model_dump(),
+            "recipe": recipe,
             "feature_origin": dict(self.cohort.origin),
             "models": self.roster.config(),
             "templates": {name: template.where for name, template in self.templates.items()},

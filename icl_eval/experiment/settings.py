@@ -1,5 +1,6 @@
 """Every setting of a run besides its data and its models."""
 
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -34,7 +35,7 @@ class IndexSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     index: Text = "default"
-    encoder: Text | None = None
+    encoder: Text | Callable[..., Any] | None = None
     mpp: PositiveFloat | None = None
     view: Literal["mosaic", "thumbnail", "tiles"] = "mosaic"
     view_size: Annotated[int, Field(ge=32, le=4096)] = 512

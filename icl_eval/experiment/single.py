@@ -161,8 +161,7 @@ def _features(
     else:
         from icl_eval.slides.feature_cache import SlideEmbedder
 
-        tiling = {name: saved.origin[name] for name in ("encoder", "tile_size", "mpp")}
-        tiles = saved.recipe.tiles.model_copy(update=tiling)
+        tiles = saved.recipe.tiles_like(saved.origin, settings.encoder)
         embedder = SlideEmbedder(
             tiles, mpp=settings.mpp, dtype=settings.dtype, device=settings.device
         )
