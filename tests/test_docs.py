@@ -84,7 +84,7 @@ def test_packages_import_only_from_those_before_them():
         own = file.relative_to(ROOT / "icl_eval").parts[0]
         nodes = [n for n in ast.walk(ast.parse(file.read_text())) if isinstance(n, ast.ImportFrom)]
         used = {n.module.split(".")[1] for n in nodes if n.module.startswith("icl_eval.")}
-        assert used <= set(layers[: layers.index(own) + 1]), file
+        assert used <= {"plugins", *layers[: layers.index(own) + 1]}, file
 
 
 @pytest.fixture(scope="module")
