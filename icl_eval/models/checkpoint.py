@@ -1,5 +1,6 @@
 """A checkpoint folder: checkpoint.json and model.safetensors. Opening one imports no torch."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +22,7 @@ from icl_eval.support.hub import files_revision
 
 FORMAT_VERSION = 1
 MANIFEST, WEIGHTS = "checkpoint.json", "model.safetensors"
-SKETCHED: tuple[Split, ...] = ("train", "val", "test")  # A sketch's owner is a place in this.
+SKETCHED: tuple[Split, ...] = ("train", "val", "test")  # Train wins, for a slide in two splits.
 
 
 class Manifest(BaseModel):
@@ -89,9 +90,20 @@ class Checkpoint:
         return list(dict.fromkeys(seen))
 
     def _splits_by_slide(self, cases: Sequence[Case]) -> dict[int, Split]:
-        found = recognise(cases, Sketches.open(self.folder / SKETCHES_FILE))
-        # Train comes last, so that it wins where a slide was in two splits.
-        return {place: SKETCHED[number] for place, number in sorted(found, reverse=True)}
+        sketches = Sketches.open(self.folder / SKETCHES_FILE)
+        if sketches is None:
+            return {}
+        known = set((sketches.owners // len(SKETCHED)).tolist())
+        matches: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        for place, owner in recognise(cases, sketches):
+            matches[place].append(divmod(owner, len(SKETCHED)))
+        splits = {}
+        for place, found in matches.items():
+            # A case with its old id and report but another's slide is a control with shuffled
+            # features: that slide was learnt with another's report, which flatters nothing.
+            if (key := _case_key(cases[place])) not in known or key in dict(found):
+                splits[place] = SKETCHED[min(split for _, split in found)]
+        return splits
 
     def require_features(self, width: int, origin: Origin, example: str) -> None:
         own = self.manifest
@@ -113,9 +125,14 @@ def is_checkpoint(path: Path) -> bool:
 
 def save_sketches(folder: Path, cases: Sequence[Case]) -> None:
     """Lets the checkpoint tell its slides under other ids."""
-    numbers = {case: SKETCHED.index(case.split) for case in cases if case.split}
-    if sketches := sketch(list(numbers), numbers.values()):
+    # An owner is one number, which holds the case's key and its split.
+    owners = {c: _case_key(c) * len(SKETCHED) + SKETCHED.index(c.split) for c in cases if c.split}
+    if sketches := sketch(list(owners), owners.values()):
         sketches.save(folder / SKETCHES_FILE)
+
+
+def _case_key(case: Case) -> int:
+    return int(digest(case.id, case.report)[:15], 16)
 
 
 def _possible_ids(case: Case) -> Iterator[str]:

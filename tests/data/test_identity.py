@@ -16,7 +16,7 @@ from icl_eval.data.identity.sketches import Sketches
 from icl_eval.data.identity.slides import SKETCHES_FILE
 from icl_eval.data.reports import read_reports
 from icl_eval.support.locks import claim_folder
-from tests.bags import finding_bags
+from tests.bags import finding_bags, shuffle_features
 from tests.cohorts import Echo, write_cohort, write_csv
 
 LONG = " ".join(f"word{n}" for n in range(40))
@@ -291,5 +291,8 @@ def test_a_checkpoint_knows_its_slides_under_other_ids(tmp_path):
     assert scored("x{}", "copies") == {"x8", "x9"}
     with pytest.raises(icl_eval.InputError, match=r"trained on \d query patient"):
         scored("x{}", "copies", splits="20,0,80")
+    (tmp_path / "shuffled").mkdir()
+    shuffle_features(tmp_path / "features", tmp_path / "shuffled")
+    assert scored("slide{}", "shuffled") == {"slide8", "slide9"}  # A control, and no leak.
     (model / SKETCHES_FILE).unlink()  # As the first release wrote it: only names can tell.
     assert scored("slide{}.svs", "features") == {"slide8.svs", "slide9.svs"}
