@@ -1,18 +1,18 @@
 """Reports joined with their slides and features."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
 from icl_eval.data.case import Case
-from icl_eval.data.features.folder import FeatureFolder, open_folder
-from icl_eval.data.features.formats import is_feature_file
+from icl_eval.data.features.folder import FeatureFolder
+from icl_eval.data.features.sources import FeatureSource, describe_features, open_features
 from icl_eval.data.features.store import FeatureStore
-from icl_eval.data.features.table import open_table
 from icl_eval.data.identity.groups import Link
 from icl_eval.data.identity.slides import link, same_files
 from icl_eval.data.matching import Matcher, names_given
+from icl_eval.data.numerals import as_in_reports
 from icl_eval.data.reports import read_reports
 from icl_eval.data.slide_files import Listing, SlideFile, list_slides
 from icl_eval.data.splits import SplitSpec, apply_splits, describe_splits, is_shares
@@ -24,7 +24,7 @@ from icl_eval.support.files import StrPath
 class Sources:
     reports: Path
     slides: Path | None
-    features: Path | None
+    features: Path | str | None  # A user's store is 'module:attribute', or else '<name>'.
     splits: str | None
     seed: int  # Of drawn splits.
 
@@ -53,9 +53,11 @@ class Dataset:
         cases = tuple(case for case in self.cases if case.split == name)
         if not cases:
             present = sorted({case.split for case in self.cases if case.split})
+            file = Path(self.sources.splits or "").name
+            unmatched = "".join(f"{n} " for n in self.notes if file and n.startswith(file))
             raise InputError(
                 f"{self.sources.reports} has no '{name}' cases "
-                f"(splits: {some(present) or 'none'}). "
+                f"(splits: {some(present) or 'none'}). {unmatched}"
                 "Examples come from train, and queries from test or, with --queries val, from val; "
                 "--splits 70,10,20 draws all three."
             )
@@ -98,63 +100,56 @@ def load_dataset(
     reports: StrPath,
     *,
     slides: StrPath | None = None,
-    features: StrPath | None = None,
+    features: FeatureSource | None = None,
     splits: SplitSpec | None = None,
     seed: int = 0,
 ) -> Dataset:
     """Read the reports and find each one's files. No slide or feature bag is loaded yet."""
     read = read_reports(reports, splits=splits, seed=seed)
-    slides, features = (Path(path).absolute() if path else None for path in (slides, features))
+    slides = Path(slides).absolute() if slides else None
     listing = list_slides(slides, named=names_given(read.cases)) if slides else Listing([], [])
     slide_names = {str(file.path): (file.name, *file.aliases) for file in listing.slides}
-    store = open_features(features) if features else None
-    feature_names = {key: (name,) for key, name in store.names.items()} if store else {}
-
     slide_matcher = Matcher(slide_names, read.cases, slides)
-    feature_matcher = Matcher(feature_names, read.cases, features)
+    store, source, keys = None, None, {}
+    if features is not None and str(features):
+        store, source = open_features(features), describe_features(features)
+        keys = _feature_keys(store, source, read.cases)
     cases = tuple(
         replace(
             case,
             slides=tuple(map(Path, slide_matcher.files_of(case))),
-            features=feature_matcher.files_of(case),
+            features=keys.get(case.id, ()),
         )
         for case in read.cases
     )
     used = {str(file) for case in cases for file in (*case.slides, *case.features)}
+    files = (*slide_names, *(store.names if store else ()))
     return Dataset(
         sources=Sources(
             reports=Path(reports).absolute(),
             slides=slides,
-            features=features,
+            features=source,
             splits=describe_splits(splits) if splits else None,
             seed=seed,
         ),
         cases=cases,
         store=store,
-        unmatched_files=tuple(key for key in (*slide_names, *feature_names) if key not in used),
+        unmatched_files=tuple(key for key in files if key not in used),
         set_aside=tuple(listing.set_aside),
-        notes=(*read.notes, *_folder_notes(store)),
+        notes=(*read.notes, *(store.notes if store else ())),
     ).linked(same_files(cases))
 
 
-def open_features(path: StrPath) -> FeatureStore:
-    """A folder, a file or a table. FOLDER#NAME chooses a table in LazySlide's stores."""
-    path = Path(path).absolute()
-    folder, _, table = str(path).rpartition("#")
-    if folder and not path.exists() and Path(folder).is_dir():
-        return open_folder(Path(folder), table)
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Check the path of the features.")
-    return open_folder(path) if path.is_dir() or is_feature_file(path) else open_table(path)
-
-
-def _folder_notes(store: FeatureStore | None) -> list[str]:
-    """Files that name no encoder cannot tell two cohorts' folders from two encoders'."""
-    if not isinstance(store, FeatureFolder) or store.origin:
-        return []
-    folders = sorted({Path(key).parent for key in store.names})
-    note = (
-        f"Features come from {len(folders)} folders ({some((f.name for f in folders), 3)}), and "
-        "their files name no encoder. Make sure that one encoder made them all."
-    )
-    return [note] if len(folders) > 1 else []
+def _feature_keys(
+    store: FeatureStore, source: Path | str, cases: Sequence[Case]
+) -> dict[str, tuple[str, ...]]:
+    asked = {case.id: case.slide_names or (case.id,) for case in cases}
+    if not store.names:
+        return asked
+    spellings = {}
+    if not isinstance(store, FeatureFolder):  # Nothing takes a file's name for a number.
+        known = (name for id_, names in asked.items() for name in (id_, *names))
+        spellings = as_in_reports(store.names.values(), known, source)
+    names = {key: (spellings.get(name, name),) for key, name in store.names.items()}
+    matcher = Matcher(names, cases, source if isinstance(source, Path) else None)
+    return {case.id: matcher.files_of(case) for case in cases}

@@ -3,23 +3,26 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import Path
+from decimal import Decimal
 
 from icl_eval.support.errors import InputError, some
+from icl_eval.support.files import StrPath
 
 
 def unpadded(text: str) -> str:
-    """'17' for '17.0', which is how pandas writes whole numbers in a column with blanks."""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
+    """'17' for pandas' '17.0' or '17,0' in a column with blanks, and for NumPy's '1.70e+01'."""
+    if re.fullmatch(r"-?\d\.\d+[eE]\+\d\d", text) and (number := Decimal(text)) == int(number):
+        return str(int(number))
+    return re.sub(r"^(-?\d+)[.,](?!000$)0+$", r"\1", text)  # 1.000 may be a thousand.
 
 
 def whole_number(text: str) -> str | None:
     """One spelling for 17, 17.0 and 0017; None for anything but a whole number."""
-    match = re.fullmatch(r"0*(\d+)(\.0+)?", text)
+    match = re.fullmatch(r"0*(\d+)", unpadded(text))
     return match[1] if match else None
 
 
-def as_in_reports(names: Iterable[str], known: Iterable[str], path: Path) -> dict[str, str]:
+def as_in_reports(names: Iterable[str], known: Iterable[str], path: StrPath) -> dict[str, str]:
     """Each of the file's names as the reports spell it; one that they lack stays as it is."""
     spellings = {name: name for name in names}
     known = set(known)

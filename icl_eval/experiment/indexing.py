@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from icl_eval.data.case import Case
 from icl_eval.data.dataset import Dataset
-from icl_eval.data.features.table import FeatureTable
+from icl_eval.data.features.folder import FeatureFolder
 from icl_eval.data.identity.slides import sketch
 from icl_eval.experiment.cohort import Cohort
 from icl_eval.experiment.settings import IndexSettings
@@ -60,12 +60,14 @@ def _index(data: Dataset, folder: Path, checked: IndexSettings) -> SavedIndex:
         view_options=options,
         failures=cohort.failures,
         notes=cohort.notes,
-        feature_table=str(data.store.path) if isinstance(data.store, FeatureTable) else None,
+        feature_table=None
+        if isinstance(cohort.bags.store, FeatureFolder)
+        else str(data.sources.features),
         sketches=sketch(cohort.pool, range(len(cohort.pool))),
     )
 
 
 def _file_names(case: Case, data: Dataset) -> tuple[str, ...]:
     """Lets `generate` recognise a slide that is already in the pool."""
-    of_features = [data.store.names[key] for key in case.features] if data.store else []
+    of_features = [data.store.names.get(key, key) for key in case.features] if data.store else []
     return tuple(dict.fromkeys([*(slide.stem for slide in case.slides), *of_features]))

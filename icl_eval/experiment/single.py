@@ -14,9 +14,9 @@ from icl_eval.backbones.asking import Asker, Question
 from icl_eval.backbones.loading import ModelSpec, open_models
 from icl_eval.backbones.protocol import Failure
 from icl_eval.data.case import Case
-from icl_eval.data.dataset import open_features
 from icl_eval.data.features.bags import Bags
 from icl_eval.data.features.formats import is_feature_file
+from icl_eval.data.features.sources import open_features
 from icl_eval.data.features.store import Origin, describe_origin, origins_conflict
 from icl_eval.data.identity.patients import known_patient
 from icl_eval.data.prediction import VisualMode

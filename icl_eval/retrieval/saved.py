@@ -12,9 +12,9 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from icl_eval.data.case import Case
-from icl_eval.data.dataset import open_features
 from icl_eval.data.features.bags import Bags
 from icl_eval.data.features.folder import FeatureFolder
+from icl_eval.data.features.sources import open_features
 from icl_eval.data.features.store import Origin
 from icl_eval.data.identity.names import file_name, name_key
 from icl_eval.data.identity.patients import known_patient, patient_key

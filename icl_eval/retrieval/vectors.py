@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from icl_eval.data.case import Case
 from icl_eval.data.dataset import Dataset
 from icl_eval.data.features.bags import Bags
+from icl_eval.data.features.custom import CustomStore
 from icl_eval.data.features.folder import FeatureFolder
 from icl_eval.data.features.store import FeatureStore
 from icl_eval.data.identity.slides import same_vectors
@@ -20,7 +21,7 @@ from icl_eval.retrieval.recipe import Pooling
 from icl_eval.support.errors import CaseError, InputError, count
 from icl_eval.support.files import digest, remembered_array
 from icl_eval.support.processes import processes
-from icl_eval.support.progress import map_in_threads
+from icl_eval.support.progress import map_in_threads, track
 
 if TYPE_CHECKING:
     from icl_eval.slides.feature_cache import SlideEmbedder
@@ -113,6 +114,8 @@ def _pool_all(
         except CaseError as error:
             return str(error)
 
+    if isinstance(store, CustomStore):  # A database's connection may be tied to this thread.
+        return [(case.id, pool(case)) for case in track(cases, "Reading features")]
     results = map_in_threads(pool, cases, "Reading features", threads=READERS)
     return [(case.id, result) for case, result in zip(cases, results, strict=True)]
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from icl_eval import InputError, check, load_dataset
-from icl_eval.data.dataset import open_features
+from icl_eval.data.features.sources import open_features
 from icl_eval.retrieval.vectors import vectors_from_features
 from tests.cohorts import write_csv
 
@@ -94,7 +94,7 @@ def test_trident_folders(tmp_path):
     assert (list(found.vectors), data.unmatched_files, data.store.origin) == (
         ["a"],
         (),
-        {"encoder": "uni"},
+        {"encoder": "uni", "magnification": 20, "patch_size": 256},
     )
     assert "no patches" in found.failures["empty"]
     assert "unfinished" in found.failures["busy"]

@@ -77,12 +77,23 @@ def test_ids_that_pandas_took_for_numbers_find_their_cases(spelling, write, tmp_
     assert [(row.id, row.reference) for row in predictions] == [(ten, f"text {ten}")]
 
 
-def test_a_label_is_one_class_with_or_without_its_padding(write):
-    data = load_dataset(write("r.csv", "id,patient,report,er\na,7,x,1.0\nb,7,y,1\nc,8,z,2.5\n"))
+@pytest.mark.parametrize("one", ["1.0", '"1,0"', "1.000000e+00"])
+def test_a_label_is_one_class_with_or_without_its_padding(one, write):
+    data = load_dataset(write("r.csv", f"id,patient,report,er\na,7,x,{one}\nb,7,y,1\nc,8,z,2.5\n"))
     by_patient = write("l.csv", "sample_id,patient,er\ns1,7.0,0.0\ns2,7.0,0\n")
 
     assert read_labels(data, "er") == {"a": "1", "b": "1", "c": "2.5"}
     assert read_labels(data, "er", by_patient) == {"a": "0", "b": "0"}
+
+
+def test_an_empty_split_says_which_of_its_names_have_no_report(write):
+    data = load_dataset(
+        write("r.csv", "id,report\na,x\n"), splits=write("s.csv", "train,test\na,z")
+    )
+    with pytest.raises(
+        InputError, match=r"no 'test' cases .*s\.csv lists 1 name with no report: z"
+    ):
+        data.split("test")
 
 
 def test_ids_that_differ_in_their_zeros_stay_apart(write):

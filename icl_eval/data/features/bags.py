@@ -44,6 +44,7 @@ class _InMemory:
     bags: Mapping[str, NDArray[np.float32]]
     names: Mapping[str, str] = field(default_factory=dict)
     origin: Origin = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
     def read(self, key: str) -> NDArray[np.float32]:
         return self.bags[key]

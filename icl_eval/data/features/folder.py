@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from icl_eval.data.features.formats import SUFFIXES, inspect_file, is_feature_file, read_bag
 from icl_eval.data.features.lazyslide import feature_table
 from icl_eval.data.features.store import Origin, describe_origin, origins_conflict
-from icl_eval.support.errors import InputError
+from icl_eval.support.errors import InputError, some
 from icl_eval.support.files import stamp, walk_files
 
 CLAM_FOLDERS = {"h5_files", "pt_files"}
@@ -25,6 +26,17 @@ class FeatureFolder:
     names: Mapping[str, str]
     origin: Origin
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Files that name no encoder cannot tell two cohorts' folders from two encoders'."""
+        folders = sorted({Path(key).parent for key in self.names})
+        if "encoder" in self.origin or len(folders) < 2:
+            return ()
+        return (
+            f"Features come from {len(folders)} folders ({some((f.name for f in folders), 3)}), "
+            "and their files name no encoder. Make sure that one encoder made them all.",
+        )
+
     def read(self, key: str) -> NDArray[Any]:
         return read_bag(Path(key))
 
@@ -32,15 +44,17 @@ class FeatureFolder:
         return stamp(Path(key)) if Path(key).exists() else None
 
 
-def open_folder(root: Path, table: str | None = None) -> FeatureFolder:
+def open_folder(root: Path, table: str | None) -> FeatureFolder | None:
     """`table` chooses among the tables of LazySlide's stores."""
+    if not (root.is_dir() or is_feature_file(root)):
+        return None
     files = [root] if is_feature_file(root) else list(filter(is_feature_file, walk_files(root)))
     keys = {f: feature_table(f, table) if f.suffix.lower() == ".zarr" else f for f in files}
     origins = {f: origin for f in files if (origin := inspect_file(keys[f])) is not None}
     if not origins:
         raise InputError(
             f"{root} holds no .h5, .pt or .npy features (files of coordinates alone do not count). "
-            "Point --features at the extracted features, or at the table or .npz file itself."
+            "Point --features at the extracted features, or at a table, .npz or .pkl file itself."
         )
     origin = _one_origin(origins)
     return FeatureFolder(
@@ -49,14 +63,15 @@ def open_folder(root: Path, table: str | None = None) -> FeatureFolder:
 
 
 def _one_origin(origins: Mapping[Path, Origin]) -> Origin:
-    first = max(origins, key=lambda path: len(origins[path]))
-    for path, origin in origins.items():
-        if origins_conflict(origin, origins[first]):
+    examples = {tuple(origin.items()): path for path, origin in reversed([*origins.items()])}
+    for a, b in combinations(sorted(examples.values()), 2):
+        if origins_conflict(origins[a], origins[b]):
             raise InputError(
-                f"Features of two encoders: {first} is from {describe_origin(origins[first])}, and "
-                f"{path} from {describe_origin(origin)}. Point --features at one encoder's folder."
+                f"Features of two encoders or magnifications: {a} is from "
+                f"{describe_origin(origins[a])}, and {b} from {describe_origin(origins[b])}. "
+                "Point --features at the folder of one."
             )
-    return origins[first]
+    return max(origins.values(), key=len)
 
 
 def _without_twins(paths: Mapping[Path, Origin], keys: Mapping[Path, Path]) -> list[Path]:

@@ -3,6 +3,8 @@
 import pickle
 import re
 import zipfile
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +17,20 @@ from icl_eval.support.errors import CaseError, InputError, first_line, some
 
 SUFFIXES = (".h5", ".hdf5", ".pt", ".pth", ".npy", ".zarr")  # Of twins, the earlier one is read.
 MAX_FILE_BYTES = 8 * 1024**3  # A million patches of width 2,048.
-FEATURE_KEYS = ("features", "feats")
+FEATURE_KEYS = ("features", "feats", "embeddings")
 FORMAT_VERSION = 1  # Of the .h5 files that `embed` writes.
-_TRIDENT_FOLDER = re.compile(r"[\d.]+x_\d+px_\d+px_overlap/(?:slide_)?features_([^/]+)/[^/]+$")
+# From TRIDENT's and STAMP's names to ours.
+_SCALE_NAMES = {
+    "magnification": "magnification",
+    "target_magnification": "magnification",
+    "patch_size": "patch_size",
+    "tile_size_px": "patch_size",
+    "tile_size_um": "patch_microns",
+}
+_TRIDENT_FOLDER = re.compile(
+    r"(?P<magnification>\d+(\.\d+)?)x_(?P<patch_size>\d+)px_\d+px_overlap/"
+    r"(slide_)?features_(?P<encoder>[^/]+)/[^/]+$"
+)
 
 
 def is_feature_file(path: Path) -> bool:
@@ -28,8 +41,9 @@ def inspect_file(path: Path) -> Origin | None:
     """What made the file, as far as it says; None if it holds coordinates alone."""
     if lazyslide.is_table(path):
         return {"encoder": path.name.removesuffix("_tiles")} if path.exists() else {}
-    trident = _TRIDENT_FOLDER.search(path.absolute().as_posix())
-    origin: dict[str, Any] = {"encoder": trident[1]} if trident else {}
+    origin: dict[str, Any] = {}
+    if trident := _TRIDENT_FOLDER.search(path.absolute().as_posix()):
+        origin = {"encoder": trident["encoder"]} | _scale(trident.groupdict())
     if not _is_hdf5(path):
         return origin
     import h5py
@@ -39,17 +53,28 @@ def inspect_file(path: Path) -> Origin | None:
             key = next((key for key in FEATURE_KEYS if key in file), None)
             if key is None:
                 return None if list(file) == ["coords"] else origin
-            attributes = {**file.attrs, **file[key].attrs}
+            tiling = file["coords"].attrs if "coords" in file else {}
+            attributes = {**tiling, **file.attrs, **file[key].attrs}
     except OSError:
         return origin  # Reading it will fail its case, with the reason.
     attributes = {name: _plain(value) for name, value in attributes.items()}
     if encoder := attributes.get("encoder") or attributes.get("extractor"):
         origin["encoder"] = str(encoder)
-    if "format_version" in attributes and "revision" in attributes:
-        if attributes["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{path} was written by a newer icl-eval. Upgrade to read it.")
-        origin |= {name: attributes[name] for name in ("revision", "tile_size", "mpp")}
-    return origin
+    if "format_version" not in attributes or "revision" not in attributes:
+        return origin | _scale(attributes)
+    if attributes["format_version"] > FORMAT_VERSION:
+        raise InputError(f"{path} was written by a newer icl-eval. Upgrade to read it.")
+    return origin | {name: attributes[name] for name in ("revision", "tile_size", "mpp")}
+
+
+def _scale(stated: Mapping[str, Any]) -> dict[str, float]:
+    """How much tissue a patch shows. One encoder's features at two scales are not comparable."""
+    scale = {}
+    for name, ours in _SCALE_NAMES.items():
+        with suppress(KeyError, TypeError, ValueError):
+            number = round(float(stated[name]), 2)
+            scale[ours] = int(number) if number.is_integer() else number
+    return scale
 
 
 def read_bag(path: Path) -> NDArray[Any]:
@@ -81,10 +106,19 @@ def read_bag(path: Path) -> NDArray[Any]:
     return checked_bag(np.asarray(bag), str(path))
 
 
+def as_array(values: Any) -> NDArray[Any]:
+    if hasattr(values, "detach"):  # A tensor, told without importing torch.
+        values = values.detach().cpu()
+        values = values.float() if str(values.dtype) == "torch.bfloat16" else values
+    return np.asarray(values)
+
+
+def holds_features(bag: NDArray[Any]) -> bool:
+    return bag.dtype.kind in "fiu" and (bag.ndim in (1, 2) or (bag.ndim == 3 and len(bag) == 1))
+
+
 def checked_bag(bag: NDArray[Any], where: str) -> NDArray[Any]:
-    if bag.ndim == 3 and len(bag) == 1:
-        bag = bag[0]
-    if bag.dtype.kind not in "fiu" or bag.ndim not in (1, 2):
+    if not holds_features(bag):
         raise CaseError(
             f"{where} holds {bag.dtype} of shape {bag.shape}. "
             "Features are numbers: patches x width, or one vector."
@@ -93,7 +127,7 @@ def checked_bag(bag: NDArray[Any], where: str) -> NDArray[Any]:
         raise CaseError(f"{where} holds no patches. Check the slide's tissue detection.")
     if not np.isfinite(bag).all():
         raise CaseError(f"{where} holds values that are not finite. Extract it again.")
-    return np.atleast_2d(bag)
+    return bag.reshape(-1, bag.shape[-1])
 
 
 def _is_hdf5(path: Path) -> bool:
@@ -128,10 +162,7 @@ def _read_torch(path: Path) -> Any:
     content = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     if isinstance(content, dict):
         content = content[_feature_key(path, content)]
-    if not isinstance(content, torch.Tensor):
-        return content
-    tensor = content.detach()
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
+    return as_array(content)
 
 
 def _array_globals() -> list[Any]:

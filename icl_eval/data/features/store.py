@@ -1,4 +1,4 @@
-"""Features by key, whether they lie in a folder of files or in one table."""
+"""Features by key, whether they lie in a folder of files, in one file or in a user's store."""
 
 from collections.abc import Mapping
 from typing import Any, Protocol
@@ -12,10 +12,14 @@ Origin = Mapping[str, str | int | float]
 class FeatureStore(Protocol):
     @property
     def names(self) -> Mapping[str, str]:
-        """Each key's slide name."""
+        """Each key's slide name. Empty if it does not list them, and is asked by a case's names."""
 
     @property
     def origin(self) -> Origin: ...
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """How it was read, for `check` and a run's notes."""
 
     def read(self, key: str) -> NDArray[Any]:
         """Patches x width, or CaseError. Only a table's empty cells are NaN."""
