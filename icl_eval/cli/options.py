@@ -26,7 +26,8 @@ Reports = Annotated[
 ]
 Slides = Annotated[Path | None, option("DIR", "Whole slides or plain images, named by id.")]
 Features = Annotated[
-    Path | None, option("PATH", "A folder of .h5, .pt or .npy files, or one table or .npz.")
+    Path | None,
+    option("PATH", "A folder of feature files; one table, .npz or .pkl; or module:attribute."),
 ]
 Splits = Annotated[
     str | None, option("FILE|70,10,20", "A splits file, or shares drawn by patient.")

@@ -9,6 +9,7 @@ from icl_eval.data.dataset import Dataset, load_dataset
 from icl_eval.experiment.result import Result
 from icl_eval.experiment.runner import evaluate
 from icl_eval.experiment.settings import Settings
+from icl_eval.plugins import is_import
 from icl_eval.support.documents import Several, Text, read_yaml, validated
 from icl_eval.support.files import StrPath
 
@@ -71,4 +72,4 @@ def _beside(folder: Path, value: Any, *, always: bool) -> Any:
     if not isinstance(value, str):
         return value
     path = folder / Path(value).expanduser()
-    return str(path) if always or path.exists() else value
+    return str(path) if (always and not is_import(value)) or path.exists() else value
