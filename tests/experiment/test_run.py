@@ -319,7 +319,7 @@ def test_a_label_among_the_features_is_refused(tmp_path):
         tmp_path / "r.csv", [row | {"her2": n % 2} for n, row in enumerate(rows_of())]
     )
     features = write_csv(
-        tmp_path / "f.csv", [{"id": f"s{n}", "HER2": n % 2, "a": n} for n in range(12)]
+        tmp_path / "f.csv", [{"id": f"s{n}", "HER2": n % 2, "a": n * n} for n in range(12)]
     )
     with pytest.raises(icl_eval.InputError, match="among its features"):
         icl_eval.evaluate(icl_eval.load_dataset(reports, features=features), label="her2")
