@@ -1,16 +1,26 @@
 """The command table, and how errors become exit statuses."""
 
+import errno
 import logging
 import os
 import sys
+from pathlib import Path
 
 import typer
 
 from icl_eval.cli import curate, report, retrieval, run, scoring, slides, train
 from icl_eval.report.layout import printable
 from icl_eval.support.errors import InputError
+from icl_eval.support.files import MOVE_THE_CACHE, cache_root
 
 BAD_INPUT, INTERRUPTED = 2, 130
+FIXES = {
+    **dict.fromkeys(
+        (errno.ENOSPC, errno.EDQUOT), "Finished work is saved: make room, and run it again."
+    ),
+    errno.EROFS: "Choose a folder that can be written.",
+    errno.EACCES: "Check its permissions, or choose another path.",
+}
 
 app = typer.Typer(
     help="Evaluate pathology report generation with retrieved in-context examples.",
@@ -30,6 +40,15 @@ class _Messages(logging.Handler):
         print(printable(record.getMessage()), file=sys.stderr)
 
 
+def _explained(error: InputError | OSError) -> str:
+    if not isinstance(error, OSError) or error.errno not in FIXES or not error.filename:
+        return str(error)
+    in_cache = Path(error.filename).absolute().is_relative_to(cache_root())
+    return (
+        f"{error.filename}: {error.strerror}. {MOVE_THE_CACHE if in_cache else FIXES[error.errno]}"
+    )
+
+
 def main() -> None:
     logger = logging.getLogger("icl_eval")
     logger.handlers = [_Messages()]
@@ -38,7 +57,7 @@ def main() -> None:
     try:
         app(prog_name="icl-eval")
     except (InputError, OSError) as error:
-        print(printable(f"Error: {error}"), file=sys.stderr)
+        print(printable(f"Error: {_explained(error)}"), file=sys.stderr)
         sys.exit(BAD_INPUT)
     except SystemExit as stop:
         if stop.code == INTERRUPTED:  # How typer reports Ctrl-C.

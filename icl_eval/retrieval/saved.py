@@ -83,7 +83,7 @@ class SavedIndex:
         with replacing(self.folder / ARRAYS) as scratch:
             save_file({"units": self.index.units, **asdict(self.index.scaler)}, scratch)
         with replacing(self.folder / FAISS_FILE) as scratch:
-            faiss.serialize_index(self.index.faiss_index).tofile(scratch)
+            scratch.write_bytes(faiss.serialize_index(self.index.faiss_index))
         if self.sketches:
             self.sketches.save(self.folder / SKETCHES_FILE)
         manifest = {

@@ -1,34 +1,62 @@
 """Files that are never seen half-written, the cache folder, and digests for cache keys."""
 
+import atexit
 import hashlib
 import json
+import logging
 import os
+import re
+import shutil
+import tempfile
+import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from platformdirs import user_cache_path
 
 from icl_eval.support.errors import InputError
+from icl_eval.support.processes import processes
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 StrPath = str | os.PathLike[str]
+MOVE_THE_CACHE = "Set ICL_EVAL_CACHE to a folder that can be written, and has room."
+
+_one_stand_in = threading.Lock()
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """A failed write comes out as an OSError that names `path`. A full disk's names no file."""
+    try:
+        yield
+    except Exception as error:
+        # safetensors has an error of its own, which quotes the system's number.
+        quoted = re.search(r"\(os error (\d+)\)", str(error))
+        number = int(quoted[1]) if quoted else getattr(error, "errno", None)
+        if number is None:
+            raise
+        raise OSError(number, os.strerror(number), str(path)) from error
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        yield scratch
-        scratch.replace(path)
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield scratch
+            scratch.replace(path)
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
 
 
 def write_text(path: Path, text: str) -> None:
@@ -36,13 +64,37 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8", newline="")
 
 
+def cache_root() -> Path:
+    return Path(os.environ.get("ICL_EVAL_CACHE") or user_cache_path("icl-eval")).absolute()
+
+
 def cache_folder(kind: str) -> Path:
-    """Where recomputable results of one kind live. ICL_EVAL_CACHE moves all of them."""
-    root = Path(os.environ.get("ICL_EVAL_CACHE") or user_cache_path("icl-eval")).absolute()
-    root.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds patients' tissue.
-    folder = root / kind
-    folder.mkdir(exist_ok=True)
-    return folder
+    """Where recomputable results of one kind live. It can always be written."""
+    folder = cache_root() / kind
+    with suppress(OSError):
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds patients' tissue.
+        folder.mkdir(exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return folder
+    with _one_stand_in:
+        stand_in = _temporary_cache(folder.parent) / kind
+        if not stand_in.exists():
+            stand_in.mkdir()
+            with suppress(OSError):  # What the cache holds already is still of use.
+                for file in filter(Path.is_file, folder.iterdir()):
+                    (stand_in / file.name).symlink_to(file)
+    return stand_in
+
+
+@cache
+def _temporary_cache(root: Path) -> Path:
+    problem = f"The cache, {root}, cannot be written"
+    if processes().count > 1:
+        raise InputError(f"{problem}, and several processes need it. {MOVE_THE_CACHE}")
+    log.warning("%s, so a later job will not reuse this one's work. %s", problem, MOVE_THE_CACHE)
+    folder = tempfile.mkdtemp(prefix="icl-eval-cache-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
 
 
 def remembered_array(kind: str, key: str, compute: Callable[[], "NDArray[Any]"]) -> "NDArray[Any]":
@@ -53,7 +105,8 @@ def remembered_array(kind: str, key: str, compute: Callable[[], "NDArray[Any]"])
     with suppress(OSError, ValueError, EOFError):
         return np.asarray(np.load(path))
     array = compute()
-    with replacing(path) as scratch, scratch.open("wb") as file:
+    # A full cache costs time, not results.
+    with suppress(OSError), replacing(path) as scratch, scratch.open("wb") as file:
         np.save(file, array)
     return array
 

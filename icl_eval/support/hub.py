@@ -1,7 +1,8 @@
 """Finds a model on the hub or on disk, and its exact revision, without loading it."""
 
+import errno
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -80,9 +81,12 @@ def _in_folder(name: str) -> ModelSource:
 def files_revision(files: Sequence[Path]) -> str:
     # Weights take a while to hash, so each state of the folder is hashed once.
     memo = cache_folder("revisions") / digest([stamp(path) for path in files])
-    if not memo.exists():
-        write_text(memo, digest([(path.name, content_digest(path)) for path in files]))
-    return memo.read_text()
+    if memo.exists():
+        return memo.read_text()
+    revision = digest([(path.name, content_digest(path)) for path in files])
+    with suppress(OSError):
+        write_text(memo, revision)
+    return revision
 
 
 def _on_hub(name: str, revision: str | None) -> ModelSource:
@@ -108,9 +112,12 @@ def _on_hub(name: str, revision: str | None) -> ModelSource:
                 is_local=False,
                 is_offline=not _hub_answers(name, file),
             )
+    fix = "Check the name, the network and `hf auth login`."
+    if getattr(problems[0], "errno", None) in (errno.EROFS, errno.EACCES, errno.ENOSPC):
+        fix = "Set HF_HOME to a folder that can be written, and has room."
     raise InputError(
         f"Model '{name}' is not a folder and could not be fetched from the hub "
-        f"({first_line(problems[0])}). Check the name, the network and `hf auth login`."
+        f"({first_line(problems[0])}). {fix}"
     )
 
 

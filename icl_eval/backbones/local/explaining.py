@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from safetensors import SafetensorError
 
-from icl_eval.support.errors import InputError
+from icl_eval.support.errors import InputError, install_line
 from icl_eval.support.hub import quiet_loading
 
 
@@ -24,5 +24,5 @@ def _explanation(name: str, problem: str) -> str:
     if "trust_remote_code" in problem:
         return f"{name} runs its own code. If you trust it, add --trust-remote-code."
     if "torchvision" in problem.lower():
-        return f'{name} needs torchvision. In the checkout, run: pip install ".[vision]"'
+        return f"{name} needs torchvision. {install_line('vision')}"
     return f"{name} cannot be loaded: {problem[:400]}"
