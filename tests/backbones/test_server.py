@@ -6,7 +6,9 @@ import signal
 import sys
 import threading
 import time
+from dataclasses import replace
 from email.utils import formatdate
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -18,6 +20,7 @@ from PIL import Image
 import icl_eval
 from icl_eval.backbones.protocol import Failure, ModelOptions, Request
 from icl_eval.backbones.server import retries, workers
+from icl_eval.backbones.server.audit import Findings
 from icl_eval.backbones.server.lanes import Lanes
 from icl_eval.backbones.server.model import ServerModel
 from icl_eval.backbones.server.problems import retry_after
@@ -26,12 +29,17 @@ from tests.backbones.scripted_server import HANG_UP, Reply, ScriptedServer, comp
 
 KEY = "sk-test/0123456789abcdefghij"
 CASES = 8
+ALL_THOUGHTS = "Could not finish the message because max_tokens or model output limit was reached."
+FULL_CACHE = error(500, "Context size has been exceeded.")
 
 
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     monkeypatch.setattr(retries, "FIRST_DELAY", 0.01)
+    # These scripts count calls. The audit's own are in test_server_audit.py.
+    unaudited = partial(Findings, counts_tokens=False)
+    monkeypatch.setattr("icl_eval.backbones.server.model.Findings", unaudited)
     server = ScriptedServer()
     yield server
     server.stop()
@@ -216,6 +224,13 @@ def test_retry_after_in_each_form():
         (completion([{"type": "text", "text": "Parts"}]), "Parts", "stop"),
         (completion(None, refusal="I cannot."), "I cannot.", "refusal"),
         (completion(None, "content_filter"), "", "refusal"),
+        (completion("Half", "content_filter: RECITATION"), "Half", "refusal"),
+        (Reply({"choices": [{"finish_reason": "content_filter: OTHER"}]}), "", "refusal"),
+        (completion(None, "PROHIBITED_CONTENT"), "", "refusal"),
+        (completion("Whole", "STOP"), "Whole", "stop"),
+        (completion("Cut o", "MAX_TOKENS"), "Cut o", "length"),
+        (completion("so so so", "repetition"), "so so so", "length"),
+        (error(400, ALL_THOUGHTS), "", "length"),
         (Reply({"error": {"code": "content_filter", "message": "No."}}, 400), "", "refusal"),
     ],
 )
@@ -234,6 +249,8 @@ def test_replies_are_recorded_as_what_they_are(server, reply, text, finish):
         completion(7),
         completion(None, None),
         completion("Half a rep", "abort"),
+        completion(None, "function_call_filter: MALFORMED_FUNCTION_CALL"),
+        completion([{"type": "image_url", "image_url": "x"}]),
     ],
 )
 def test_a_malformed_reply_is_a_failure(server, reply):
@@ -241,6 +258,80 @@ def test_a_malformed_reply_is_a_failure(server, reply):
     (result,) = generate(server, "a")
     assert isinstance(result, Failure) and "Malformed" in result.reason and not result.too_long
     assert len(server.calls) == 1
+
+
+THINKING = [{"type": "text", "text": "Hmm"}, {"type": "reference", "reference_ids": [1]}]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        completion("Benign", reasoning_content="Hmm"),
+        completion("Benign", reasoning="Hmm\n", reasoning_content=None),
+        completion("Benign", reasoning={"effort": "low"}, reasoning_content="Hmm"),
+        completion(
+            [{"type": "thinking", "thinking": THINKING}, {"type": "text", "text": "Benign"}]
+        ),
+        completion([{"type": "thinking", "thinking": "Hmm"}, {"type": "text", "text": "Benign"}]),
+    ],
+)
+def test_thoughts_are_kept_apart_from_the_report(server, reply):
+    server.script = lambda call: reply
+    (result,) = generate(server, "a")
+    assert (result.text, result.thoughts, result.finish) == ("Benign", "Hmm", "stop")
+
+
+def test_a_report_that_the_contexts_end_cut_short_is_too_long(server):
+    def cut(written):
+        return Reply(completion("Cut o", "length").body | {"timings": {"predicted_n": written}})
+
+    replies = {"a": cut(8), "b": completion("Cut o", "model_length"), "c": cut(9)}
+    server.script = lambda call: replies[call.last]
+    a, b, c = sorted(generate(server, "abc"), key=lambda result: result.id)
+    assert a.too_long and b.too_long and c.finish == "length"
+
+
+@pytest.mark.parametrize("words", [ALL_THOUGHTS, "max_tokens must exceed the thinking budget"])
+def test_a_reasoning_model_is_not_blamed_for_a_few_bad_requests(server, words):
+    def script(call):
+        if call.body["max_tokens"] < 2000:
+            return error(400, words)
+        return error(400, "Bad image") if call.last.startswith("bad") else None
+
+    server.script = script
+    requests = [replace(request(f"bad{n}"), max_new_tokens=2000) for n in range(10)]
+    assert [each.reason for each in generate(server, requests)] == ["HTTP 400: Bad image."] * 10
+    assert any(call.last == "Say OK." for call in server.calls)
+
+
+def test_a_briefly_full_cache_costs_no_example(server, sweep):
+    server.script = lambda call: FULL_CACHE if call.number < 12 else None
+    result = sweep()
+    assert_complete_and_paid_once(result, server)
+    assert all(len(row.examples) == row.k for row in model_rows(result))
+
+
+def test_requests_that_overfill_the_cache_together_go_fewer_at_a_time(server):
+    pair = threading.Barrier(2)
+
+    def script(call):
+        try:
+            pair.wait(0.1)
+        except threading.BrokenBarrierError:
+            return pair.reset()
+        return FULL_CACHE
+
+    server.script = script
+    assert [each.finish for each in generate(server, "abcd", concurrency=4)] == ["stop"] * 4
+    assert len(server.calls) <= 4 + 4 + 2  # Four at once, two at once, then each alone.
+
+
+def test_a_cache_that_stays_full_stops_the_run(server, monkeypatch):
+    monkeypatch.setattr(retries, "PATIENCE", 0)
+    monkeypatch.setattr(retries, "LONGEST_DELAY", 0.01)
+    server.script = lambda call: FULL_CACHE
+    with pytest.raises(InputError, match="larger context"):
+        list(generate(server, "a"))
 
 
 def test_bad_requests_fail_alone_however_many_come_first(server):
@@ -263,6 +354,30 @@ def test_a_prompt_over_the_context_loses_examples(server, sweep, message):
         error(400, message) if json.dumps(call.body).count("Carcinoma") > 2 else None
     )
     assert [len(row.examples) for row in model_rows(sweep(k=3))] == [2] * CASES
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "too_long"),
+    [
+        (400, "max_tokens must be at least 1, got -7584.", True),
+        (400, "max_tokens must be at least 1, got 0.", True),
+        (400, "The decoder prompt (length 9) is longer than the maximum model length of 8.", True),
+        (400, "Input length (9 tokens) exceeds the maximum allowed length (8 tokens).", True),
+        (400, "Multimodal prompt is too long after expanding multimodal tokens.", True),
+        (422, "Input validation error: `inputs` must have less than 8 tokens. Given: 9", True),
+        (422, "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 8.", True),
+        (400, "Requested tokens (9) exceed context window of 8", True),
+        (400, "input length and `max_tokens` exceed context limit: 9 + 9 > 8", True),
+        (400, "The input token count (9) exceeds the maximum number of tokens allowed (8).", True),
+        (400, "max_completion_tokens is too large: 9.This model supports at most 8", False),
+        (400, "At most 1 image(s) may be provided in one prompt.", False),
+        (400, "stream_interval must be at least 1, got 0.", False),
+    ],
+)
+def test_each_servers_words_for_overflow(server, status, message, too_long):
+    server.script = lambda call: error(status, message)
+    (result,) = generate(server, "a")
+    assert (result.too_long, len(server.calls)) == (too_long, 1)
 
 
 @pytest.mark.parametrize(
@@ -319,7 +434,7 @@ def test_an_echoed_key_reaches_no_file_or_output(server, command, monkeypatch, t
         error(400, "x" * 285 + KEY),
         error(503, KEY),
         Reply(json.dumps({"echo": KEY}).replace("/", "\\/").encode()),
-        completion(f"Your key is {KEY}"),
+        completion(f"Your key is {KEY}", reasoning=f"The key is {KEY}"),
     ]
     server.script = lambda call: echoes[call.number] if call.number < len(echoes) else None
     outcomes = [command()]
@@ -392,6 +507,27 @@ def test_fields_refused_by_name_are_replaced_and_the_run_says_so(server, command
     assert server.calls[-1].body["max_completion_tokens"] == 50
     assert command("--max-new-tokens", 50).status == 0
     assert "decoding: 'sampled" in (tmp_path / "run" / "config.yaml").read_text()
+
+
+def test_a_sampled_request_carries_its_temperature_and_seed(server):
+    sampled = [replace(request("a"), temperature=0.7, seed=seed) for seed in (5, 2**63 + 6)]
+    list(generate(server, [replace(request("a"), seed=5), *sampled], concurrency=1))
+    sent = [(call.body["temperature"], call.body.get("seed")) for call in server.calls]
+    assert sent == [(0, None), (0.7, 5), (0.7, 6)]
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        error(400, 'Invalid JSON payload received. Unknown name "seed": Cannot find field.'),
+        Reply({"detail": [{"type": "extra_forbidden", "loc": ["body", "seed"]}]}, 422),
+    ],
+)
+def test_a_refused_seed_is_left_out_and_the_temperature_stays(server, refusal, caplog):
+    server.script = lambda call: refusal if "seed" in call.body else None
+    (result,) = generate(server, [replace(request("a"), temperature=0.7, seed=5)])
+    assert result.finish == "stop" and server.calls[-1].body["temperature"] == 0.7
+    assert "refuses a seed" in caplog.text
 
 
 def test_concurrency_is_reached_and_never_passed(server):

@@ -4,6 +4,7 @@ import json
 import logging
 import re
 from dataclasses import replace
+from functools import partial
 from threading import Lock
 from typing import Any
 
@@ -13,12 +14,16 @@ import openai
 from icl_eval.backbones.protocol import Generation, ModelOptions, Request
 from icl_eval.backbones.server.endpoint import SHORTEST_DISTINCT_SECRET, Endpoint
 from icl_eval.backbones.server.problems import CHECK_ADDRESS, Kind, Problem, classify, retry_after
-from icl_eval.backbones.server.wire import CONTROL_TOKEN, Dialect, read_reply, request_body
+from icl_eval.backbones.server.replies import read_reply
+from icl_eval.backbones.server.wire import CONTROL_TOKEN, Dialect, request_body
 from icl_eval.prompting.messages import defused
 from icl_eval.support.errors import first_line
 
 CONNECT_SECONDS = 5
 LONGEST_QUOTE = 300
+# Ollama writes '[img-0]' for an image, and a model without vision gets that text in its place.
+OLLAMA, OLLAMA_MARK_TOKENS = b'"fp_ollama"', 15
+_REFUSES_FIELD = "unsupported|not support|deprecated|unknown name|extra_forbidden"
 log = logging.getLogger(__name__)
 
 
@@ -59,11 +64,18 @@ class Client:
                 return self.send(request)
             if problem.kind is Kind.FILTERED:
                 return Generation(id=shown.id, text="", finish="refusal", messages=shown.messages)
+            if problem.kind is Kind.NO_ROOM_TO_ANSWER:
+                return Generation(id=shown.id, text="", finish="length", messages=shown.messages)
             return problem
+        if OLLAMA in reply.content:
+            self._dialect.image_mark_tokens = OLLAMA_MARK_TOKENS
         if (answer := read_reply(shown, reply.content)) is None:
             return Problem(Kind.REJECTED, f"Malformed reply: {self._quote(_words(reply))}")
-        text = self._endpoint.hide(answer.text, shortest=SHORTEST_DISTINCT_SECRET)
-        return replace(answer, text=text)
+        if isinstance(answer, Problem):
+            return answer
+        hide = partial(self._endpoint.hide, shortest=SHORTEST_DISTINCT_SECRET)
+        thoughts = answer.thoughts and hide(answer.thoughts)
+        return replace(answer, text=hide(answer.text), thoughts=thoughts)
 
     def _connection_problem(self, error: openai.APIConnectionError) -> Problem:
         cause = error.__cause__ or error
@@ -84,19 +96,32 @@ class Client:
 
     def _adapt(self, sent: dict[str, Any], said: str) -> bool:
         """Stop sending a field that the server refused by name. True if there was one."""
-        if not re.search("unsupported|not support|deprecated", said, re.IGNORECASE):
+        if not re.search(_REFUSES_FIELD, said, re.IGNORECASE):
             return False
         if "max_tokens" in sent and "max_completion_tokens" in said:
             self._dialect.cap_field = "max_completion_tokens"
             return True
-        if "temperature" in sent and re.search(r'temperature\b(?!\\?": ?0)', said):  # No echo.
+        # A name that is followed by its value is only an echo of the request.
+        named = {field for field in sent if re.search(rf'\b{field}\b(?!\\?": ?\d)', said)}
+        if "seed" in named:
             with self._lock:
-                if self._dialect.greedy:
+                if self._dialect.takes_seed:
                     log.warning(
-                        "%s refuses temperature 0, so its answers are sampled, not greedy.",
+                        "%s refuses a seed, so a new run will sample other text.",
                         self._endpoint.model,
                     )
-                self._dialect.greedy = False
+                self._dialect.takes_seed = False
+            return True
+        if "temperature" in named:
+            with self._lock:
+                if self._dialect.refused_temperature is None:
+                    log.warning(
+                        "%s refuses temperature %g, so its answers are sampled at its own "
+                        "temperature, not greedy.",
+                        self._endpoint.model,
+                        sent["temperature"],
+                    )
+                    self._dialect.refused_temperature = sent["temperature"]
             return True
         return False
 

@@ -7,6 +7,7 @@ from threading import Event
 from typing import Any
 
 from icl_eval.backbones.protocol import Failure, Generation, Model, ModelOptions, Request
+from icl_eval.backbones.server.audit import Audit, Findings
 from icl_eval.backbones.server.endpoint import Endpoint
 from icl_eval.backbones.server.lanes import Lanes
 from icl_eval.backbones.server.retries import Retrier
@@ -27,17 +28,21 @@ class ServerModel(Model):
         self.fingerprint = digest(self._endpoint.url, self.name, "greedy")
         self.sees_images = not options.text_only
         self._options = options
-        self._dialect = Dialect()
+        self._dialect, self._findings = Dialect(), Findings()
 
     @property
     def details(self) -> Mapping[str, Any]:
-        sampled = {} if self._dialect.greedy else {"decoding": "sampled: temperature 0 is refused"}
-        return {"base_url": self._endpoint.url, **sampled}
+        refused = self._dialect.refused_temperature
+        decoding = f"sampled: temperature {refused or 0:g} is refused"
+        sampled = {} if refused is None else {"decoding": decoding}
+        return {"base_url": self._endpoint.url, **sampled, **self._findings.notes}
 
     def generate(self, requests: Iterable[Request]) -> Iterator[Generation | Failure]:
         from icl_eval.backbones.server.client import Client  # openai takes a second to import.
 
-        stop = Event()
+        stop, batch, concurrency = Event(), list(requests), self._options.concurrency
         with closing(Client(self._endpoint, self._dialect, self._options)) as client:
-            retrier = Retrier(client.send, self._endpoint.url, stop)
-            yield from run_lanes(Lanes(requests), retrier.ask, self._options.concurrency, stop)
+            retrier = Retrier(client.send, self._endpoint.url, stop, concurrency)
+            audit = Audit(retrier.ask, self._findings, self._dialect, self.name)
+            audit.survey(batch)
+            yield from run_lanes(Lanes(batch), audit.ask, concurrency, stop)

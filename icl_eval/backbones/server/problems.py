@@ -14,6 +14,8 @@ from icl_eval.backbones.server.endpoint import KEY_VARIABLE
 class Kind(Enum):
     FILTERED = auto()  # A content filter refused the prompt.
     TOO_LONG = auto()
+    NO_ROOM_TO_ANSWER = auto()  # A reasoning model spent the whole token cap on thoughts.
+    CROWDED = auto()  # The requests in flight overfill a cache that they share.
     REJECTED = auto()  # Asking again would not help, or could be paid for twice.
     FAULT = auto()
     TIMED_OUT = auto()
@@ -34,9 +36,16 @@ class Problem:
 
 CHECK_ADDRESS = "Check that the server is up, and --base-url (most end in /v1)."
 _TOO_LONG = (
-    r"context[ _](length|size|window)|maximum model length|(prompt|input) is too long"
-    r"|model takes at most \d|input token count.* exceeds|max_new_tokens` must be <="
+    r"context[ _](length|size|window|limit)|maximum model\s+length|(prompt|input) (is )?too long"
+    r"|model takes at most \d"  # transformers serve
+    r"|input token count.* exceeds|exceeds the maximum number of tokens"  # Gemini
+    r"|max_tokens must be at least 1, got (-\d|0)"  # vLLM, of the room left after the prompt
+    r"|input length .*exceeds the maximum"  # SGLang
+    r"|max_new_tokens` must be <=|`inputs` must have less than"  # TGI
+    r"|input tokens exceed|maximum input length|current length is \d+ while limit"  # Hosted
 )
+_CROWDED = r"context size has been exceeded"  # llama.cpp. It words a true overflow differently.
+_NO_ROOM_TO_ANSWER = r"max_tokens or model output limit was reached"
 _FILTERED = r"content[ _](filter|policy|management policy)|was flagged"
 _NO_MODEL = (
     r"model_not_found|(invalid|unknown|no such) model|not a valid model|is pinned to"
@@ -44,7 +53,7 @@ _NO_MODEL = (
 )
 _NO_IMAGES = (
     r"not a multimodal model|image input is not supported|does not support (image|vision)"
-    r"|image_url is only supported"
+    r"|image_url is only supported|at most 0 image"
 )
 
 
@@ -60,6 +69,10 @@ def classify(status: int, said: str) -> tuple[Kind, str]:
         return Kind.FATAL, "Add credit to the account."
     if status == 429:
         return Kind.RATE_LIMITED, "Try later, or with a lower --concurrency."
+    if says(_CROWDED):
+        return Kind.CROWDED, "Give the server a larger context (-c) or fewer slots (-np)."
+    if status == 400 and says(_NO_ROOM_TO_ANSWER):
+        return Kind.NO_ROOM_TO_ANSWER, ""
     if status in (400, 413, 422, 500) and says(_TOO_LONG):
         return Kind.TOO_LONG, ""
     if status in (400, 403) and says(_FILTERED):
@@ -68,6 +81,8 @@ def classify(status: int, said: str) -> tuple[Kind, str]:
         return Kind.FATAL, f"Set {KEY_VARIABLE} to a key that may use this model."
     if says(_NO_IMAGES):
         return Kind.FATAL, "Serve a vision model, or add --text-only."
+    if says(r"at most \d+ image"):
+        return Kind.REJECTED, "Let the server take more images, or lower --k."
     if status in (404, 405, 501) or (status < 500 and says(_NO_MODEL)):
         return Kind.NOT_FOUND, "Check the NAME in openai:NAME, and --base-url (most end in /v1)."
     if status in (502, 503, 529):

@@ -5,24 +5,24 @@ import random
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from threading import Event, Lock
 
 from icl_eval.backbones.protocol import Failure, Generation, Request
+from icl_eval.backbones.server.gate import Gate
 from icl_eval.backbones.server.problems import CHECK_ADDRESS, Kind, Problem
+from icl_eval.prompting.messages import Messages
 from icl_eval.support.errors import InputError
 
 # A request that timed out may still be paid for, so it gets the fewest.
-TRIES = {Kind.TIMED_OUT: 2, Kind.FAULT: 5, Kind.AWAY: 5, Kind.RATE_LIMITED: 5}
+TRIES = {Kind.TIMED_OUT: 2, Kind.FAULT: 5, Kind.AWAY: 5, Kind.RATE_LIMITED: 5, Kind.CROWDED: 8}
+PASSING = (Kind.AWAY, Kind.RATE_LIMITED, Kind.NOT_FOUND, Kind.CROWDED)
 FIRST_DELAY, LONGEST_DELAY = 0.25, 8.0
 PATIENCE = 120.0  # Seconds for which a restart or a rate limit is waited out.
 LONGEST_RETRY_AFTER = 600.0
 FAILURES_IN_A_ROW = 8
 # Tells a broken server from a few bad requests, which may be all that a resumed run has left.
-PROBE = Request(
-    id="probe",
-    messages=[{"role": "user", "content": [{"type": "text", "text": "Say OK."}]}],
-    max_new_tokens=16,
-)
+PROBE: Messages = [{"role": "user", "content": [{"type": "text", "text": "Say OK."}]}]
 log = logging.getLogger(__name__)
 
 
@@ -30,10 +30,10 @@ class Retrier:
     """Shared by all workers, so a rate limit that one meets pauses them all."""
 
     def __init__(
-        self, send: Callable[[Request], Generation | Problem], url: str, stop: Event
+        self, send: Callable[[Request], Generation | Problem], url: str, stop: Event, width: int
     ) -> None:
         self._send, self._url, self._stop = send, url, stop
-        self._lock = Lock()
+        self._lock, self._gate = Lock(), Gate(width)
         self._paused_until = 0.0
         self._answered_at: float | None = None
         self._reached = False  # The address is right, so silence is worth waiting out.
@@ -49,7 +49,7 @@ class Retrier:
             outcome = self._try(request)
             if isinstance(outcome, Generation):
                 return outcome
-            if self._stop.is_set():
+            if outcome is None or self._stop.is_set():
                 break
             tries[outcome.kind] += 1
             troubled_since = troubled_since or time.monotonic()
@@ -59,8 +59,13 @@ class Retrier:
             delay = min(2 * delay, LONGEST_DELAY)
         return None
 
-    def _try(self, request: Request) -> Generation | Problem:
-        outcome = self._send(request)
+    def _try(self, request: Request) -> Generation | Problem | None:
+        with self._gate.enter() as narrow:
+            if self._stop.is_set():
+                return None
+            outcome = self._send(request)
+            if isinstance(outcome, Problem) and outcome.kind is Kind.CROWDED:
+                narrow()
         if isinstance(outcome, Generation):
             with self._lock:
                 self._answered_at, self._failures, self._reached = time.monotonic(), 0, True
@@ -75,7 +80,7 @@ class Retrier:
         return outcome
 
     def _worth_retrying(self, problem: Problem, tries: int, since: float) -> bool:
-        passing = self._reached and problem.kind in (Kind.AWAY, Kind.RATE_LIMITED, Kind.NOT_FOUND)
+        passing = self._reached and problem.kind in PASSING
         if passing and time.monotonic() - since < PATIENCE:
             with self._lock:
                 if problem.kind not in self._waiting_for:
@@ -105,13 +110,14 @@ class Retrier:
             suspect = self._failures >= FAILURES_IN_A_ROW or (
                 problem.kind is not Kind.REJECTED and (self._answered_at or 0) < started
             )
-        if suspect and self._wait_for_turn() and self._fails_anything(problem.kind):
+        if suspect and self._wait_for_turn() and self._fails_anything(request, problem.kind):
             raise self._fatal(problem, problem.fix or CHECK_ADDRESS)
         return Failure(id=request.id, reason=f"{problem.reason.rstrip('.')}. {problem.fix}".strip())
 
-    def _fails_anything(self, kind: Kind) -> bool:
-        outcome = self._try(PROBE)
-        if isinstance(outcome, Generation):
+    def _fails_anything(self, like: Request, kind: Kind) -> bool:
+        # With the request's own token cap, since a reasoning model may refuse a small one.
+        outcome = self._try(replace(like, messages=PROBE))
+        if not isinstance(outcome, Problem):
             return False
         # A rate limit on the probe says nothing about another kind of trouble.
         return outcome.kind is not Kind.RATE_LIMITED or kind is Kind.RATE_LIMITED
