@@ -19,7 +19,15 @@ from icl_eval.slides.synthetic import draw_slide
 from icl_eval.support.errors import InputError
 
 CONTEXT = 1024
-IMAGE_TOKENS = 64
+IMAGE_TOKENS = 16
+# One tile of half the usual side for each image, where the default is 17 tiles.
+SMALL_IMAGES = {
+    "preprocessor_config.json": {
+        "do_image_splitting": False,
+        "max_image_size": {"longest_edge": 256},
+    },
+    "processor_config.json": {"image_seq_len": IMAGE_TOKENS},
+}
 
 
 @pytest.fixture(scope="module")
@@ -30,8 +38,8 @@ def served(tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
     files = ["*.json", "*.txt", "*.safetensors"]
     for file in Path(snapshot_download(DEMO_MODEL, allow_patterns=files)).iterdir():
-        if file.name == "preprocessor_config.json":  # Splitting makes 17 tiles of each image.
-            config = json.loads(file.read_text()) | {"do_image_splitting": False}
+        if file.name in SMALL_IMAGES:
+            config = json.loads(file.read_text()) | SMALL_IMAGES[file.name]
             (folder / file.name).write_text(json.dumps(config))
         else:
             (folder / file.name).symlink_to(file)
