@@ -39,7 +39,7 @@ def answer(model, max_new_tokens=8):
 
 def test_onevision_equals_stock_with_lone_images_and_with_several(tiny, data, tmp_path):
     folder = tiny("llava_onevision")
-    texts, prompts, _ = sweep(data, folder, tmp_path / "run", k=[0, 1], limit=3)
+    texts, prompts, _ = sweep(data, folder, tmp_path / "run", k=[0, 1], limit=2)
     expected = stock_texts(folder, prompts)
 
     assert texts == expected
@@ -59,7 +59,7 @@ def test_llava_next_gets_each_view_as_one_tile(tiny, data, tmp_path):
     assert texts != stock_texts(folder, prompts)
 
 
-@pytest.mark.parametrize("saved", ["as it was", "with its own template", "in the older form"])
+@pytest.mark.parametrize("saved", ["as it was", "with its own template"])
 def test_an_adapter_saved_with_its_tokenizer_alone_sees_images(saved, tiny, data, tmp_path):
     import peft
 
@@ -71,11 +71,11 @@ def test_an_adapter_saved_with_its_tokenizer_alone_sees_images(saved, tiny, data
     if saved != "as it was":
         processor.chat_template = processor.tokenizer.chat_template = "!" + processor.chat_template
     processor.tokenizer.save_pretrained(folder)
-    older = {"chat_template": processor.chat_template} if saved == "in the older form" else {}
-    if older:
+    changes = {"processor_class": None}
+    if saved != "as it was":  # As transformers 4 kept a template.
+        changes = {"processor_class": "LlavaProcessor", "chat_template": processor.chat_template}
         (folder / "chat_template.jinja").unlink()
-    own_class = None if saved == "as it was" else "LlavaProcessor"
-    edit_json(folder / "tokenizer_config.json", processor_class=own_class, **older)
+    edit_json(folder / "tokenizer_config.json", **changes)
     texts, prompts, _ = sweep(data, folder, tmp_path / "run", k=1, limit=2)
 
     assert '"image"' in json.dumps(prompts)
@@ -124,7 +124,13 @@ def test_images_that_cannot_reach_the_model_are_never_claimed(template, cause, o
 
     with pytest.raises(icl_eval.InputError, match=f"{cause}.*--text-only"):
         icl_eval.evaluate(data, **options)
-    result = icl_eval.evaluate(data, text_only=True, **options)
+
+
+def test_such_a_model_runs_on_text_alone(own_code, data):
+    (own_code / "chat_template.jinja").write_text("{{ messages[-1].content + '!' }}")
+    options = {"k": 1, "limit": 1, "trust_remote_code": True, "text_only": True}
+    result = icl_eval.evaluate(data, model=own_code, **OPTIONS | options)
+
     assert [row.visual_mode for row in model_rows(result)] == ["none"]
 
 

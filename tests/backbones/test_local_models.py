@@ -56,14 +56,14 @@ def test_right_and_wrong_guesses_leave_the_text_alone(family, tiny, data, tmp_pa
     folder = tiny(family)
     _, prompts, _ = sweep(data, folder, tmp_path / "run")
     seen, steps = {}, []
-    accept, forward = continuous.Batch._accept, continuous.Batch._forward
+    accept = continuous.Batch._accept
 
     def remember(self, sequence, *rest):
         seen[tuple(sequence.prompt.signature)] = sequence.output
+        steps.append(1)  # Of each prompt, so one that takes the other side of a tie weighs little.
         return accept(self, sequence, *rest)
 
     monkeypatch.setattr(continuous.Batch, "_accept", remember)
-    monkeypatch.setattr(continuous.Batch, "_forward", lambda *a: steps.append(1) or forward(*a))
     ask(folder, prompts)
     unaided, truth, feed = len(steps), dict(seen), continuous.Batch._feed
 

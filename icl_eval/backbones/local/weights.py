@@ -22,7 +22,7 @@ PROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json")
 # What models with their own code call the vision tower in their configuration.
 TOWER_NAMES = ("vision_config", "visual", "mm_vision_tower", "visual_tokenizer_config")
 # Trained in bfloat16, with activations beyond float16's range.
-OVERFLOW_FLOAT16 = ("gemma2", "gemma3_text", "gemma3n_text", "glm4")
+OVERFLOW_FLOAT16 = ("gemma2", "gemma3_text", "glm4")
 
 
 @dataclass(frozen=True, kw_only=True)
