@@ -13,6 +13,7 @@ EXTRAS = {
     "curate": "icl_eval/curation",
     "meteor": "icl_eval/metrics/text/meteor_jar.py",
     "server": "icl_eval/backbones/server",
+    "timm": "icl_eval/slides/encoders",
 }
 
 
@@ -39,6 +40,6 @@ def test_every_import_is_declared_by_the_package_or_by_its_own_extra():
         undeclared += [
             f"{file.relative_to(ROOT)} imports {module}"
             for module in set(imported(file)) - sys.stdlib_module_names - {"icl_eval"}
-            if not declared & names(providers.get(module, []))
+            if not declared & names(providers.get(module, [module]))
         ]
     assert undeclared == []
