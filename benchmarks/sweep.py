@@ -21,6 +21,7 @@ import icl_eval
 
 def stock(name, dtype, prompts, batch_size, max_new_tokens):
     processor = transformers.AutoProcessor.from_pretrained(name)
+    processor.image_processor = transformers.AutoImageProcessor.from_pretrained(name, backend="pil")
     model = transformers.AutoModelForImageTextToText.from_pretrained(name, dtype=dtype)
     model.to("cuda" if torch.cuda.is_available() else "cpu")
     options = {"do_image_splitting": False, "padding": True, "padding_side": "left"}

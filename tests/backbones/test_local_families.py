@@ -50,7 +50,7 @@ def test_llava_next_gets_each_view_as_one_tile(tiny, data, tmp_path):
     folder = tiny("llava_next")
     texts, prompts, _ = sweep(data, folder, tmp_path / "run", k=[0, 1], limit=2)
     model = tf.AutoModelForImageTextToText.from_pretrained(folder, image_grid_pinpoints=[[32, 32]])
-    processor = tf.AutoProcessor.from_pretrained(folder)
+    processor = tiny_models.load_processor(folder)
     processor.image_processor.image_grid_pinpoints = [[32, 32]]
 
     assert texts == [
@@ -67,7 +67,7 @@ def test_an_adapter_saved_with_its_tokenizer_alone_sees_images(saved, tiny, data
     config = peft.LoraConfig(target_modules=["q_proj", "v_proj"], init_lora_weights=False)
     adapted = peft.get_peft_model(tf.AutoModelForImageTextToText.from_pretrained(base), config)
     adapted.eval().save_pretrained(folder)
-    processor = tf.AutoProcessor.from_pretrained(base)
+    processor = tiny_models.load_processor(base)
     if saved != "as it was":
         processor.chat_template = processor.tokenizer.chat_template = "!" + processor.chat_template
     processor.tokenizer.save_pretrained(folder)
