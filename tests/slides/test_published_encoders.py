@@ -167,8 +167,11 @@ def test_a_head_may_be_left_over_but_no_part_of_the_body(tmp_path, task):
     run = checkpoints.forward(model.vit, ((0.5,) * 3, (0.5,) * 3))
     assert_same(vectors(tmp_path), run(TILES).last_hidden_state[:, 0])
 
+    add_weight(tmp_path, "adapter.weight")
+    with pytest.raises(InputError, match=r"weights adapter\.weight would be left unused"):
+        vectors(tmp_path)
     checkpoints.edit_config(tmp_path, num_hidden_layers=1)
-    with pytest.raises(InputError, match="left unused"):
+    with pytest.raises(InputError, match=r"layers?\.1\..* would be left unused"):
         vectors(tmp_path)
 
 

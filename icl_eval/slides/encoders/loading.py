@@ -42,7 +42,7 @@ def load_model(source: ModelSource, recipe: NetworkRecipe) -> tuple[Any, bool]:
             trust_remote_code=False,
             **source.pin,
         )
-    missing, unused = sorted(report["missing_keys"]), _unused(model, stated, report)
+        missing, unused = sorted(report["missing_keys"]), _unused(model, stated, report)
     if hasattr(model, "vision_model"):  # CLIP and SigLIP also hold a text tower.
         model = model.vision_model
         missing = [key for key in missing if key.startswith("vision_model.")]
@@ -118,12 +118,13 @@ def _timm_config(source: ModelSource, stated: Config, recipe: NetworkRecipe) -> 
 
 def _unused(model: Any, stated: Config, report: Mapping[str, Any]) -> list[str]:
     prefix = f"{model.base_model_prefix}."
-    keys = sorted(report["unexpected_keys"])
-    saved_as = next(iter(stated.get("architectures") or []), "")
-    if "For" in saved_as and not is_timm(stated) and hasattr(transformers, saved_as):
-        # transformers' own task models, such as ViTForImageClassification, keep heads outside it.
-        keys = [key for key in keys if key.startswith(prefix)]
-    return [key for key in keys if not MAY_BE_UNUSED.match(key.removeprefix(prefix))]
+    left = {k for k in report["unexpected_keys"] if not MAY_BE_UNUSED.match(k.removeprefix(prefix))}
+    saved_as = getattr(transformers, next(iter(stated.get("architectures") or []), ""), None)
+    if left and saved_as and saved_as.config_class is type(model.config) and not is_timm(stated):
+        # A task's model, such as BeitForMaskedImageModeling, knows which weights are its head's.
+        with torch.device("meta"):
+            left -= {k for k in saved_as(model.config).state_dict() if not k.startswith(prefix)}
+    return sorted(left)
 
 
 @contextmanager
