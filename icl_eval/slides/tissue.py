@@ -1,50 +1,32 @@
-"""Tells tissue from glass, and finds the tiles that hold it."""
+"""Finds the tiles that hold tissue."""
 
 import itertools
 import random
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
+from icl_eval.slides import masks
 from icl_eval.slides.reader import Pair, Slide
 from icl_eval.support.errors import CaseError
 
-Corners = NDArray[np.int64]  # (N, 2): x and y in level-0 pixels.
+Corners = NDArray[np.int64]  # (N, 2): x and y in level-0 pixels, from the slide's origin.
+_Block = tuple[range, range]  # Where adjacent tiles start, across and down.
+_Overview = tuple[_Block, masks.Pixels]
 
 SAMPLES = 8  # Mask pixels along a tile's side.
 BLOCK_PIXELS = 1024  # Stored pixels along the side of one read, whatever the slide's size.
 SURVEY_BLOCKS = 128  # Enough to cover any slide that has a pyramid.
-
-# In levels of 255.
-STRONG_COLOUR, FAINT_COLOUR = 40, 5  # The spread of a pixel's channels.
-GREEN_ABSORBED = 15  # Haematoxylin and eosin both absorb green; tinted glass hardly does.
-TEXTURE = 5  # The range among neighbours. Glass is even, however it is lit or tinted.
-DARK_GREY, NEAR_WHITE = 170, 248
-BLACK, BLACK_COLOUR = 50, 20
-
-
-def tissue_mask(overview: Image.Image) -> NDArray[np.bool_]:
-    """Which pixels of a low-power image are stained, or faint but textured.
-
-    Thresholds are fixed: one fitted to the image (Otsu's) splits an image that is all tissue
-    in two, and loses pale tissue beside dark.
-    """
-    red, green, blue = np.asarray(overview).astype(np.int16).transpose(2, 0, 1)
-    lightest = np.maximum(np.maximum(red, green), blue)
-    darkest = np.minimum(np.minimum(red, green), blue)
-    colour = lightest - darkest
-    around = _neighbours(darkest)
-    uneven = around.max(axis=0) - around.min(axis=0) >= TEXTURE
-    # A mere edge, as between glass and padding, has even neighbours.
-    textured = _neighbours(uneven).all(axis=0) & (darkest < NEAR_WHITE)
-    if colour.any():
-        stained = (colour >= STRONG_COLOUR) | (lightest - green >= GREEN_ABSORBED)
-        tissue = stained | (textured & (colour >= FAINT_COLOUR))
-    else:
-        tissue = textured | (darkest < DARK_GREY)
-    black = (lightest < BLACK) & (colour < BLACK_COLOUR)
-    return np.asarray(tissue & ~black)
+CLOSE_MPP, CLOSE_PIXELS = 3.5, 256  # A second look at a tile: µm a pixel, and the longest side.
+EVEN, LEAST_GLASS = 0.75, 0.03  # Shares of a tile of glass, and of all tiles that must be such.
+GLASS_SAMPLES = 15  # Tiles from which the glass's colour is taken.
+MOSTLY = 0.7  # A tile of which this much is confirmed is taken as it looked at low power.
+FAINT_TILE, COLOUR_STEP = 200, 16  # In levels of 255.
+PROOFS = 8  # Tiles of one colour that show cells, after which others are trusted to.
+PATCH = 512  # A plain image no larger was cut from tissue, and has no glass to judge it by.
 
 
 def tissue_tiles(
@@ -54,24 +36,102 @@ def tissue_tiles(
 
     With `enough`, a large slide that has no small level is sampled until that many are found.
     """
-    stored = max(window) / slide.downsample(min(window) / SAMPLES)
-    run = max(1, int(BLOCK_PIXELS / stored))
-    blocks = list(
-        itertools.product(*(_runs(slide.size[axis], window[axis], run) for axis in (0, 1)))
-    )
-    random.Random(0).shuffle(blocks)
+    overviews = (_overview(slide, window, block) for block in _blocks(slide, window))
+    survey = list(itertools.islice(overviews, SURVEY_BLOCKS))
+    judge = _Judge(slide, window, survey)
     found: list[Pair] = []
-    for read, (xs, ys) in enumerate(blocks, start=1):
-        overview = slide.read(
-            (xs[0], ys[0]),
-            (len(xs) * window[0], len(ys) * window[1]),
-            (len(xs) * SAMPLES, len(ys) * SAMPLES),
-        )
-        shares = tissue_mask(overview).reshape(len(ys), SAMPLES, -1, SAMPLES).mean(axis=(1, 3))
-        found += [(xs[column], ys[row]) for row, column in np.argwhere(shares >= min_tissue)]
+    for read, overview in enumerate(itertools.chain(survey, overviews), start=1):
+        found += judge.tiles(overview, min_tissue)
         if enough is not None and len(found) >= enough and read >= SURVEY_BLOCKS:
             break
     return np.array(sorted(found, key=lambda corner: corner[::-1]), np.int64).reshape(-1, 2)
+
+
+class _Judge:
+    """Looks closer at each tile that is not glass, until its colour has proved to be a stain's."""
+
+    def __init__(self, slide: Slide, window: Pair, survey: Sequence[_Overview]) -> None:
+        self._slide, self._window = slide, window
+        self._is_patch = slide.is_plain and max(slide.size) <= PATCH
+        self._is_grey = all((rgb == rgb[0]).all() for _, rgb in survey)
+        self._proofs: Counter[tuple[float, ...]] = Counter()
+        self._glass = np.full((3, 1, 1), 255, np.int16)
+        if not self._is_patch:
+            self._find_glass(survey)
+
+    def tiles(self, overview: _Overview, min_tissue: float) -> Iterator[Pair]:
+        (xs, ys), raw = overview
+        rgb = masks.balanced(raw, self._glass)
+        possible = _by_tile(masks.marked(rgb))
+        pixels, pink = _by_tile(rgb), _by_tile(masks.eosin(rgb))
+        if not self._is_patch:
+            # Beside anything dark, a tinge is only its blurred edge.
+            is_faint = pixels.min(axis=(0, 3, 4))[..., None, None] >= FAINT_TILE
+            possible = possible | (is_faint & _by_tile(masks.tinged(raw, self._glass)))
+        for row, column in np.argwhere(possible.mean(axis=(2, 3)) >= min_tissue).tolist():
+            corner, at = (xs[column], ys[row]), (row, column)
+            share = self._share(corner, pixels[:, row, column], possible[at], pink[at])
+            if share >= min_tissue:
+                yield corner
+
+    def _share(
+        self, corner: Pair, rgb: masks.Pixels, possible: masks.Mask, pink: masks.Mask
+    ) -> float:
+        """How much of a tile is tissue, of the part that may be."""
+        colour = tuple((rgb[:, possible].mean(axis=1) // COLOUR_STEP).tolist())
+        if self._is_patch or self._proofs[colour] >= PROOFS or pink[possible].mean() >= MOSTLY:
+            return float(possible.mean())
+        confirmed = possible & (pink | self._cells(corner))
+        if confirmed[possible].mean() >= MOSTLY:
+            self._proofs[colour] += 1
+            return float(possible.mean())
+        self._proofs[colour] -= PROOFS
+        return float(confirmed.mean())
+
+    def _find_glass(self, survey: Sequence[_Overview]) -> None:
+        corners, colours, total = [], [], 0
+        for (xs, ys), rgb in survey:
+            is_even = _by_tile(masks.looks_like_glass(rgb)).mean(axis=(2, 3)) >= EVEN
+            corners += [(xs[column], ys[row]) for row, column in np.argwhere(is_even).tolist()]
+            colours.append(rgb[:, SAMPLES // 2 :: SAMPLES, SAMPLES // 2 :: SAMPLES][:, is_even])
+            total += is_even.size
+        if not corners or len(corners) < LEAST_GLASS * total:
+            return
+        # Faded tissue is as even at low power.
+        tried = even_sample(np.arange(len(corners)), GLASS_SAMPLES).tolist()
+        if empty := [place for place in tried if self._cells(corners[place]).mean() < 0.25]:
+            self._glass[:, 0, 0] = np.median(np.hstack(colours)[:, empty], axis=1)
+
+    def _cells(self, corner: Pair) -> masks.Mask:
+        microns = self._window[0] * (0.5 if self._slide.is_plain else self._slide.mpp[0])
+        each = min(max(2, round(microns / CLOSE_MPP / SAMPLES)), CLOSE_PIXELS // SAMPLES)
+        image = self._slide.read(corner, self._window, (each * SAMPLES, each * SAMPLES))
+        rgb, glass = (masks.balanced(a, self._glass) for a in (masks.planes(image), self._glass))
+        found = masks.cellular(rgb, glass, is_grey=self._is_grey)
+        return np.asarray(found.reshape(SAMPLES, each, SAMPLES, each).any(axis=(1, 3)))
+
+
+def _blocks(slide: Slide, window: Pair) -> list[_Block]:
+    """All of the slide's tiles, in an order of which any start is a fair sample."""
+    stored = max(window) / slide.downsample(min(window) / SAMPLES)
+    run = max(1, int(BLOCK_PIXELS / stored))
+    across, down = (_runs(slide.size[axis], window[axis], run) for axis in (0, 1))
+    blocks = list(itertools.product(across, down))
+    random.Random(0).shuffle(blocks)
+    return blocks
+
+
+def _overview(slide: Slide, window: Pair, block: _Block) -> _Overview:
+    xs, ys = block
+    region = len(xs) * window[0], len(ys) * window[1]
+    image = slide.read((xs[0], ys[0]), region, (len(xs) * SAMPLES, len(ys) * SAMPLES))
+    return block, masks.planes(image)
+
+
+def _by_tile(values: NDArray[Any]) -> NDArray[Any]:
+    """The last two axes become rows of tiles, columns of tiles, and each tile's own two."""
+    *planes, height, _ = values.shape
+    return values.reshape(*planes, height // SAMPLES, SAMPLES, -1, SAMPLES).swapaxes(-3, -2)
 
 
 def even_sample(corners: Corners, most: int | None) -> Corners:
@@ -98,10 +158,3 @@ def _runs(length: int, step: int, run: int) -> list[range]:
         # A wide margin gets a tile that overlaps its neighbour, rather than one with padding.
         runs.append(range(length - step, length - step + 1))
     return runs
-
-
-def _neighbours(plane: NDArray[np.generic]) -> NDArray[np.int16]:
-    """Each pixel's 3 x 3 neighbourhood, along a new first axis."""
-    height, width = plane.shape
-    padded = np.pad(plane, 1, mode="edge").astype(np.int16)
-    return np.stack([padded[y : y + height, x : x + width] for y in range(3) for x in range(3)])

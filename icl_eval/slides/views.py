@@ -10,9 +10,10 @@ from typing import Literal, get_args
 
 from PIL import Image
 
-from icl_eval.slides.images import WHITE
+from icl_eval.slides.images import MAX_PIXELS, WHITE
+from icl_eval.slides.masks import marked, planes
 from icl_eval.slides.reader import Pair, Slide, check_mpp, checked_stamp, open_slide
-from icl_eval.slides.tissue import Corners, even_sample, no_tissue, tissue_mask, tissue_tiles
+from icl_eval.slides.tissue import Corners, even_sample, no_tissue, tissue_tiles
 from icl_eval.support.errors import CaseError, InputError
 from icl_eval.support.files import cache_folder, digest, replacing, write_text
 
@@ -119,8 +120,8 @@ def _whole(slide: Slide, size: int) -> Image.Image:
     # Tissue is judged at one scale, whatever the size asked for.
     image = slide.read((0, 0), slide.size, _fit(slide.shape, max(size, 512)))
     overview = image.reduce(max(1, math.ceil(4 * max(image.size) / max(slide.size))))
-    if tissue_mask(overview).mean() < 1e-4:
-        raise no_tissue(slide)
+    if marked(planes(overview)).mean() < 1e-4:
+        _candidates(slide, 1)  # It may be too small or faint to be seen from so far.
     return _shrink(image, size)
 
 
@@ -143,9 +144,11 @@ def _candidates(slide: Slide, count: int) -> tuple[Pair, Corners]:
         corners = tissue_tiles(slide, window, min_tissue=min_tissue, enough=CANDIDATES)
         if len(corners) >= count:
             break
-        # Where a quarter of a tile is found nowhere, smaller fields would find only dust.
-        if not len(corners) and min_tissue == PARTLY:
-            raise no_tissue(slide)
+        # Smaller fields would mean reading all of an empty slide at ever higher power.
+        if not len(corners) and min_tissue == PARTLY and math.prod(slide.size) > MAX_PIXELS:
+            break
+    if not len(corners):
+        raise no_tissue(slide)
     return window, corners
 
 
