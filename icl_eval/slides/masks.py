@@ -96,7 +96,8 @@ def cellular(rgb: Pixels, glass: Colour, *, is_grey: bool) -> Mask:
     is_h_and_e = (red < H_AND_E[0] * green) & (blue < H_AND_E[1] * green)
     # JPEG keeps brightness sharp and smears colour, which would put a fringe along any pen.
     brightness = np.tensordot(LUMA, rgb, 1).round().astype(np.int16)
-    dip = _closed(brightness) - brightness
+    # At the border, a slope cannot be told from a dip.
+    dip = np.pad((_closed(brightness) - brightness)[2:-2, 2:-2], 2)
     depth = glass.max() - _around(brightness, 2, np.minimum)
     least = np.where(is_h_and_e, H_AND_E_DETAIL, OTHER_DETAIL) * depth
     detail = dip >= np.maximum(LEAST_DETAIL, least)

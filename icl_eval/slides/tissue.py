@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from icl_eval.slides import masks
 from icl_eval.slides.reader import Pair, Slide
@@ -20,11 +21,12 @@ _Overview = tuple[_Block, masks.Pixels]
 SAMPLES = 8  # Mask pixels along a tile's side.
 BLOCK_PIXELS = 1024  # Stored pixels along the side of one read, whatever the slide's size.
 SURVEY_BLOCKS = 128  # Enough to cover any slide that has a pyramid.
-CLOSE_MPP, CLOSE_PIXELS = 3.5, 256  # A second look at a tile: µm a pixel, and the longest side.
+CLOSE_MPP, LEAST_CLOSE, MOST_CLOSE = 3.5, 32, 256  # The closer look: µm a pixel, and its side.
+PLAIN_MPP = 0.5  # What a plain image is taken for.
 EVEN, LEAST_GLASS = 0.75, 0.03  # Shares of a tile of glass, and of all tiles that must be such.
 GLASS_SAMPLES = 15  # Tiles from which the glass's colour is taken.
 MOSTLY = 0.7  # A tile of which this much is confirmed is taken as it looked at low power.
-FAINT_TILE, COLOUR_STEP = 200, 16  # In levels of 255.
+DIMMEST_GLASS, FAINT_TILE, COLOUR_STEP = 235, 200, 16  # In levels of 255.
 PROOFS = 8  # Tiles of one colour that show cells, after which others are trusted to.
 PATCH = 512  # A plain image no larger was cut from tissue, and has no glass to judge it by.
 
@@ -55,7 +57,9 @@ class _Judge:
         self._is_patch = slide.is_plain and max(slide.size) <= PATCH
         self._is_grey = all((rgb == rgb[0]).all() for _, rgb in survey)
         self._proofs: Counter[tuple[float, ...]] = Counter()
-        self._glass = np.full((3, 1, 1), 255, np.int16)
+        # Where no glass shows, the brightest tissue is the nearest thing to it.
+        brightest = max([DIMMEST_GLASS, *(rgb.max() for _, rgb in survey)])
+        self._glass = np.full((3, 1, 1), brightest, np.int16)
         if not self._is_patch:
             self._find_glass(survey)
 
@@ -103,12 +107,24 @@ class _Judge:
             self._glass[:, 0, 0] = np.median(np.hstack(colours)[:, empty], axis=1)
 
     def _cells(self, corner: Pair) -> masks.Mask:
-        microns = self._window[0] * (0.5 if self._slide.is_plain else self._slide.mpp[0])
-        each = min(max(2, round(microns / CLOSE_MPP / SAMPLES)), CLOSE_PIXELS // SAMPLES)
-        image = self._slide.read(corner, self._window, (each * SAMPLES, each * SAMPLES))
+        """The tile's mask of cells. A small tile is judged with its surroundings."""
+        slide, window = self._slide, np.array(self._window)
+        mpp = np.array((PLAIN_MPP, PLAIN_MPP) if slide.is_plain else slide.mpp)
+        region = np.minimum(np.maximum(window, LEAST_CLOSE * CLOSE_MPP / mpp), slide.size).round()
+        start = np.clip(corner - (region - window) // 2, 0, slide.size - region)
+        size = (region * mpp / CLOSE_MPP).round().clip(SAMPLES, MOST_CLOSE)
+        image = slide.read(_pair(start), _pair(region), _pair(size))
         rgb, glass = (masks.balanced(a, self._glass) for a in (masks.planes(image), self._glass))
         found = masks.cellular(rgb, glass, is_grey=self._is_grey)
-        return np.asarray(found.reshape(SAMPLES, each, SAMPLES, each).any(axis=(1, 3)))
+        (left, top), (right, bottom) = (np.array([corner, corner + window]) - start) * size / region
+        tile = Image.fromarray(found.astype(np.float32)).resize(
+            (SAMPLES, SAMPLES), Image.Resampling.BOX, (left, top, right, bottom)
+        )
+        return np.asarray(tile) > 0
+
+
+def _pair(values: NDArray[Any]) -> Pair:
+    return int(values[0]), int(values[1])
 
 
 def _blocks(slide: Slide, window: Pair) -> list[_Block]:
