@@ -23,6 +23,7 @@ class Case:
     split: Split | None = None
     slide_names: tuple[str, ...] = ()  # The `slide` column; it overrides matching by id.
     slides: tuple[Path, ...] = ()
+    listed_mpp: tuple[tuple[Path, float], ...] = ()  # From the `mpp` column.
     features: tuple[str, ...] = ()  # Keys in the dataset's feature store.
     same_slide_as: str | None = None  # The id of a case that it shares a slide with.
     # Each slide's mean patch, once features have been read. It tells a slide under any name.

@@ -1,6 +1,6 @@
 """Reports joined with their slides and features."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
@@ -14,6 +14,7 @@ from icl_eval.data.identity.slides import link, same_files
 from icl_eval.data.matching import Matcher, names_given
 from icl_eval.data.numerals import as_in_reports
 from icl_eval.data.reports import read_reports
+from icl_eval.data.resolutions import listed_resolutions
 from icl_eval.data.slide_files import Listing, SlideFile, list_slides
 from icl_eval.data.splits import SplitSpec, apply_splits, describe_splits, is_shares
 from icl_eval.support.errors import InputError, some
@@ -110,6 +111,7 @@ def load_dataset(
     listing = list_slides(slides, named=names_given(read.cases)) if slides else Listing([], [])
     slide_names = {str(file.path): (file.name, *file.aliases) for file in listing.slides}
     slide_matcher = Matcher(slide_names, read.cases, slides)
+    resolutions = listed_resolutions(read.rows_with_mpp) if slides else {}
     store, source, keys = None, None, {}
     if features is not None and str(features):
         store, source = open_features(features), describe_features(features)
@@ -118,6 +120,7 @@ def load_dataset(
         replace(
             case,
             slides=tuple(map(Path, slide_matcher.files_of(case))),
+            listed_mpp=_listed_mpp(case, slide_matcher, resolutions) if resolutions else (),
             features=keys.get(case.id, ()),
         )
         for case in read.cases
@@ -138,6 +141,20 @@ def load_dataset(
         set_aside=tuple(listing.set_aside),
         notes=(*read.notes, *(store.notes if store else ())),
     ).linked(same_files(cases))
+
+
+def _listed_mpp(
+    case: Case, matcher: Matcher, resolutions: Mapping[str, float]
+) -> tuple[tuple[Path, float], ...]:
+    names = case.slide_names or (case.id,)
+    files = matcher.files_by_name(case) or [list(matcher.files_of(case))]
+    return tuple(
+        (Path(key), mpp)
+        for name, keys in zip(names, files, strict=True)
+        # A splits file can name the slides of a row that did not.
+        if (mpp := resolutions.get(name) or resolutions.get(case.id))
+        for key in keys
+    )
 
 
 def _feature_keys(

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 
 from icl_eval.data.case import Case
@@ -22,11 +22,11 @@ class Matcher:
         root: PurePath | None = None,
     ) -> None:
         """`names` gives each file's key, and the names that it answers to. Keys lie in `root`."""
-        folders: dict[str, set[PurePath]] = defaultdict(set)
-        for path in (_path(name) for case in cases for name in case.slide_names):
-            folders[_bare(path.name)].add(path.parent)
         # Cases that name 2021/1.svs and 2022/1.svs must each get their own, or none.
-        self._told_by_folder = {name for name, places in folders.items() if len(places) > 1}
+        self._asked: dict[tuple[str, ...], set[PurePath]] = defaultdict(set)
+        for path in (_path(name) for case in cases for name in case.slide_names):
+            for start in range(len(path.parts)):
+                self._asked[(*path.parts[start:-1], _bare(path.name))].add(path.parent)
         self._by_tail: dict[tuple[str, ...], list[str]] = defaultdict(list)
         self._exact: dict[str, list[str]] = defaultdict(list)
         self._any_case: dict[str, list[str]] = defaultdict(list)
@@ -79,7 +79,7 @@ class Matcher:
         """The slides in a folder of this name, unless they are other cases' own."""
         path = _path(name)
         folders = self._folders.get(path.name, {})
-        if len(folders) > 1 or _bare(path.name) in self._told_by_folder:
+        if len(folders) > 1 or self._is_told_by_folder(path):
             folders = {
                 folder: keys
                 for folder, keys in folders.items()
@@ -113,10 +113,10 @@ class Matcher:
             or self._exact.get(_bare(path.name))
             or self._any_case.get(_bare(path.name).upper(), [])
         )
-        strict = _bare(path.name) in self._told_by_folder
+        strict = self._is_told_by_folder(path)
         if len(keys) > 1 or strict:
-            tails = (path.parts, (*path.parts[:-1], _bare(path.name)))
-            exact = next((self._by_tail[tail] for tail in tails if tail in self._by_tail), [])
+            tails = (tail for tail in self._tails(path) if tail in self._by_tail)
+            exact = next((self._by_tail[tail] for tail in tails), [])
             keys = exact if exact or strict else keys
         if len(keys) > 1:
             raise InputError(
@@ -124,6 +124,17 @@ class Matcher:
                 "Remove the spare, or give the file's path in a `slide` column."
             )
         return keys
+
+    def _is_told_by_folder(self, path: PurePath) -> bool:
+        return len(self._asked.get((_bare(path.name),), ())) > 1
+
+    def _tails(self, path: PurePath) -> Iterator[tuple[str, ...]]:
+        """The path, then ever less of it: features and moved slides share only its end."""
+        for start in range(len(path.parts)):
+            bare = (*path.parts[start:-1], _bare(path.name))
+            if start and len(self._asked.get(bare, ())) > 1:
+                return
+            yield from (path.parts[start:], bare)
 
 
 def _bare(name: str) -> str:

@@ -22,6 +22,7 @@ COLUMNS: Headings = {
     "category": ("category", "cancer_type", "project", "project_id"),
     "slide": ("slide", "slides", "slide_id", "slide_name", "slide_path", "filename", "file_name"),
 }
+_REPORT_COLUMNS: Headings = {**COLUMNS, "mpp": ("mpp", "microns_per_pixel")}
 
 
 def report_rows(path: Path) -> Iterator[Row]:
@@ -30,7 +31,7 @@ def report_rows(path: Path) -> Iterator[Row]:
         return _pathtext_folder(path)
     if path.suffix.lower() == ".json" and isinstance(content := read_json(path), dict):
         return _histgen(path, content)
-    return read_table(path, COLUMNS, required=("id", "report")).rows
+    return read_table(path, _REPORT_COLUMNS, required=("id", "report")).rows
 
 
 def slide_names(row: Row) -> tuple[str, ...]:
@@ -50,7 +51,7 @@ def _histgen(path: Path, content: dict[str, Any]) -> Iterator[Row]:
         for number, record in enumerate(records, start=1):
             # A record's own `split` often disagrees; HistGen's loader goes by the top-level key.
             where = f"{path}, '{split}' record {number}"
-            yield record_row(where, record | {"split": split}, COLUMNS)
+            yield record_row(where, record | {"split": split}, _REPORT_COLUMNS)
 
 
 def _pathtext_folder(root: Path) -> Iterator[Row]:

@@ -22,6 +22,7 @@ MAX_REPORT_CHARACTERS = 200_000
 class Reports:
     cases: tuple[Case, ...]
     notes: tuple[str, ...]
+    rows_with_mpp: tuple[Row, ...]  # Left unread until slides need them.
 
 
 def read_reports(path: StrPath, *, splits: SplitSpec | None = None, seed: int = 0) -> Reports:
@@ -71,7 +72,8 @@ def read_reports(path: StrPath, *, splits: SplitSpec | None = None, seed: int = 
     unused = sum(case.split is None for case in cases)
     if 0 < unused < len(cases):
         notes.append(f"Left out, being in no split: {count(unused, 'case')}.")
-    return Reports(cases=tuple(cases), notes=tuple(notes))
+    with_mpp = tuple(row for row in rows if row.stated("mpp"))
+    return Reports(cases=tuple(cases), notes=tuple(notes), rows_with_mpp=with_mpp)
 
 
 def _check(rows: Sequence[Row]) -> None:

@@ -132,7 +132,7 @@ class Cohort:
 
         def draw(case: Case) -> tuple[Path, ...] | str:
             try:
-                views = make_views(case.slides, mpp=mpp, **options)
+                views = make_views(case.slides, mpp=mpp, listed_mpp=case.listed_mpp, **options)
             except CaseError as error:
                 return str(error)
             return tuple(_copy(view, into) for view in views) if into else views

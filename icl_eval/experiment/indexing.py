@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from icl_eval.data.case import Case
-from icl_eval.data.dataset import Dataset
+from icl_eval.data.dataset import Dataset, load_dataset
 from icl_eval.data.features.folder import FeatureFolder
 from icl_eval.data.identity.slides import sketch
 from icl_eval.experiment.cohort import Cohort
@@ -22,13 +22,20 @@ if TYPE_CHECKING:
     from icl_eval.slides.feature_folder import EmbedResult
 
 
-def embed(slides: StrPath, *, out: StrPath, **settings: Any) -> "EmbedResult":
-    """Write patch features, one .h5 file a slide. See `IndexSettings`."""
+def embed(
+    slides: StrPath, *, out: StrPath, reports: StrPath | None = None, **settings: Any
+) -> "EmbedResult":
+    """Write patch features, one .h5 file a slide. See `IndexSettings`.
+
+    `reports` is needed only for its `mpp` column, or where its ids are folders.
+    """
     from icl_eval.slides import feature_folder
 
     checked = validated(IndexSettings, settings, "Settings")
     hardware = checked.model_dump(include={"mpp", "dtype", "device"})
-    return feature_folder.embed(slides, out=out, recipe=checked.recipe().tiles, **hardware)
+    data = load_dataset(reports, slides=slides) if reports else None
+    recipe = checked.recipe().tiles
+    return feature_folder.embed(slides, out=out, recipe=recipe, data=data, **hardware)
 
 
 def build_index(data: Dataset, *, out: StrPath, **settings: Any) -> SavedIndex:

@@ -69,7 +69,8 @@ def vectors_from_slides(
     cases: Sequence[Case], embedder: "SlideEmbedder", pooling: Pooling
 ) -> CaseVectors:
     mine = processes().share(cases)
-    files = embedder.embed(list(dict.fromkeys(slide for case in mine for slide in case.slides)))
+    slides = list(dict.fromkeys(slide for case in mine for slide in case.slides))
+    files = embedder.embed(slides, listed_mpp=dict(p for case in cases for p in case.listed_mpp))
     failed: list[tuple[str, Vector | str]] = []
     embedded = []
     for case in mine:

@@ -3,7 +3,7 @@
 import itertools
 import os
 import uuid
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,10 +16,11 @@ from PIL import Image
 from icl_eval.data.features.formats import FORMAT_VERSION
 from icl_eval.slides.encoders.protocol import is_own, open_encoder
 from icl_eval.slides.feature_file import Header, read_header, write_features
-from icl_eval.slides.reader import Pair, Slide, check_mpp, checked_stamp, open_slide
+from icl_eval.slides.reader import Pair, assumed_resolution, check_mpp, checked_stamp, open_slide
 from icl_eval.slides.recipe import TileRecipe
 from icl_eval.slides.threads import map_ahead
-from icl_eval.slides.tissue import Corners, even_sample, no_tissue, tissue_tiles
+from icl_eval.slides.tiling import VERSION as TILING_VERSION
+from icl_eval.slides.tiling import Tiling, tile_slide
 from icl_eval.support.errors import CaseError
 from icl_eval.support.files import cache_folder, digest
 from icl_eval.support.hardware import Precision
@@ -28,16 +29,15 @@ from icl_eval.support.progress import progress
 
 MOST_READERS = 8
 NO_FINGERPRINT = "unknown"
+OWN_MPP = "own"
 Outcome = Path | CaseError
 OnDone = Callable[[Path, Outcome], None]
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
 class _Job:
-    slide: Slide
+    tiling: Tiling
     stamp: str
-    window: Pair
-    corners: Corners
     error: CaseError | None = None  # Set by the worker that meets a damaged tile.
 
 
@@ -94,7 +94,11 @@ class SlideEmbedder:
         }
 
     def embed(
-        self, slides: Sequence[Path], *, on_done: OnDone | None = None
+        self,
+        slides: Sequence[Path],
+        *,
+        listed_mpp: Mapping[Path, float] = {},
+        on_done: OnDone | None = None,
     ) -> dict[Path, Path | CaseError]:
         """Each slide's .h5 file in the cache, or why it has none.
 
@@ -108,28 +112,33 @@ class SlideEmbedder:
                 on_done(slide, outcome)
 
         for slide in dict.fromkeys(slides):
-            if (known := self._look_up(slide)) is not None:
+            if (known := self._look_up(slide, listed_mpp.get(slide))) is not None:
                 finish(slide, known)
         if waiting := [slide for slide in dict.fromkeys(slides) if slide not in outcomes]:
             with progress("Embedding slides", len(waiting)) as advance:
-                self._compute(waiting, finish, advance)
+                self._compute(waiting, listed_mpp, finish, advance)
         return {slide: outcomes[slide] for slide in slides}
 
-    def _cache_file(self, stamp: str, assumed_mpp: float | None) -> Path:
-        key = digest(self.settings, stamp, float(assumed_mpp or 0), *self._home)
+    def _cache_file(self, stamp: str, mpp: float | str | None) -> Path:
+        key = digest(self.settings, TILING_VERSION, stamp, mpp, *self._home)
         return cache_folder("features") / f"{key}.h5"
 
-    def _look_up(self, slide: Path) -> Outcome | None:
+    def _look_up(self, slide: Path, listed: float | None) -> Outcome | None:
         try:
             stamp = checked_stamp(slide)
         except CaseError as error:
             return error
-        # A slide is filed under the stated resolution only if it needed it.
-        files = (self._cache_file(stamp, assumed) for assumed in (None, self._mpp))
+        # A slide is filed under the user's resolution, or its lack, only if it states none.
+        assumed = assumed_resolution(slide, self._mpp, listed)
+        files = (self._cache_file(stamp, mpp) for mpp in (OWN_MPP, assumed))
         return next((file for file in files if read_header(file)), None)
 
     def _compute(
-        self, slides: Sequence[Path], finish: OnDone, advance: Callable[[float], None]
+        self,
+        slides: Sequence[Path],
+        listed_mpp: Mapping[Path, float],
+        finish: OnDone,
+        advance: Callable[[float], None],
     ) -> None:
         """Stream the tiles of all slides through the encoder, so that batches stay full."""
 
@@ -139,11 +148,12 @@ class SlideEmbedder:
                     finish(slide, plan)
                     advance(1)
                     continue
-                for x, y in plan.corners.tolist():
+                for x, y in plan.tiling.corners.tolist():
                     if plan.error is None:
                         yield plan, (x, y)
 
-        with closing(map_ahead(self._plan, slides, workers=1, ahead=1)) as plans:
+        plans = map_ahead(lambda s: self._plan(s, listed_mpp.get(s)), slides, workers=1, ahead=1)
+        with closing(plans):
             stream = tiles(plans)
             if (first := next(stream, None)) is None:
                 return
@@ -152,8 +162,8 @@ class SlideEmbedder:
                 encoded = itertools.chain.from_iterable(work)
                 for job, rows in itertools.groupby(encoded, key=lambda item: item[0]):
                     # Stop at its last tile, so that a fault in the next batch cannot lose it.
-                    own = itertools.islice(rows, len(job.corners))
-                    finish(job.slide.path, self._save(job, own, advance))
+                    own = itertools.islice(rows, len(job.tiling.corners))
+                    finish(job.tiling.slide.path, self._save(job, own, advance))
 
     def _batches(self, tiles: Iterator[_Tile]) -> Iterator[list[_Tile]]:
         mixes, size = self._encoder.mixes_slides, self._encoder.batch_size
@@ -172,30 +182,20 @@ class SlideEmbedder:
         with closing(map_ahead(self._read, batches, workers=readers, ahead=2 * readers)) as read:
             yield from map(self._encode, read)
 
-    def _plan(self, path: Path) -> _Job | CaseError:
+    def _plan(self, path: Path, listed: float | None) -> _Job | CaseError:
         try:
             stamp = checked_stamp(path)  # Taken first: a slide may change while it is read.
-            slide = open_slide(path, mpp=self._mpp)
-            window = slide.window(self.recipe.tile_size, self.recipe.mpp)
-            if window[0] > slide.size[0] or window[1] > slide.size[1]:
-                raise CaseError(
-                    f"{path} is {slide.size[0]} x {slide.size[1]} pixels, smaller than one tile "
-                    f"({window[0]} x {window[1]}). Check that it is the whole scan."
-                )
-            corners = tissue_tiles(slide, window, min_tissue=self.recipe.min_tissue)
+            slide = open_slide(path, mpp=self._mpp, listed=listed)
+            return _Job(tiling=tile_slide(slide, self.recipe), stamp=stamp)
         except CaseError as error:
             return CaseError(str(error))  # The traceback would keep the slide in memory.
-        if not len(corners):
-            return no_tissue(slide)
-        corners = even_sample(corners, self.recipe.max_tiles)
-        return _Job(slide=slide, stamp=stamp, window=window, corners=corners)
 
     def _read(self, batch: list[_Tile]) -> list[_Read]:
         size, side = (self.recipe.tile_size, self.recipe.tile_size), self._encoder.input_size
         tiles: list[_Read] = []
         for job, corner in batch:
             try:
-                tile = job.slide.read(corner, job.window, size)
+                tile = job.tiling.slide.read(corner, job.tiling.window, size)
             except CaseError as error:
                 job.error = CaseError(str(error))
                 tiles.append((job, None))
@@ -211,7 +211,7 @@ class SlideEmbedder:
     def _save(
         self, job: _Job, encoded: Iterator[_Encoded], advance: Callable[[float], None]
     ) -> Outcome:
-        precision = self._encoder.precision
+        slide, precision = job.tiling.slide, self._encoder.precision
         shown = 0.0
 
         def rows() -> Iterator[NDArray[np.float32]]:
@@ -221,24 +221,31 @@ class SlideEmbedder:
                     break
                 if not np.isfinite(row).all():
                     job.error = CaseError(
-                        f"{job.slide.path}: {self._encoder.part.name} gave features that are not "
+                        f"{slide.path}: {self._encoder.part.name} gave features that are not "
                         f"finite in {precision}. Try --dtype float32, or another encoder."
                     )
                     break
                 yield row
                 # Steps of 1/1024 add up exactly, so the bar counts whole slides rightly.
-                reached = 1024 * done // len(job.corners) / 1024
+                reached = 1024 * done // len(job.tiling.corners) / 1024
                 advance(reached - shown)
                 shown = reached
             if job.error is not None:
                 raise CaseError(str(job.error))
 
-        header = self.settings | {"precision": precision, "slide_stamp": job.stamp}
-        if job.slide.assumed_mpp is not None:
-            header["assumed_mpp"] = job.slide.assumed_mpp
-        file = self._cache_file(job.stamp, job.slide.assumed_mpp)
+        header: dict[str, object] = {
+            **self.settings,
+            "precision": precision,
+            "slide_stamp": job.stamp,
+            "slide_mpp": 0.0 if slide.is_plain else slide.mpp[0],
+            "tiling_version": TILING_VERSION,
+            "window": job.tiling.window,
+        }
+        if slide.assumed_mpp is not None:
+            header["assumed_mpp"] = slide.assumed_mpp
+        file = self._cache_file(job.stamp, None if slide.is_plain else slide.assumed_mpp or OWN_MPP)
         try:
-            write_features(file, rows(), coords=job.corners, header=header | {"window": job.window})
+            write_features(file, rows(), coords=job.tiling.coords, header=header)
         except CaseError:
             return cast(CaseError, job.error)
         finally:

@@ -44,3 +44,8 @@ def read_header(path: Path) -> Header | None:
             return {name: np.asarray(value).tolist() for name, value in file.attrs.items()}
     except OSError:
         return None
+
+
+def read_coords(path: Path) -> NDArray[np.int64]:
+    with h5py.File(path, "r", locking=False) as file:
+        return np.asarray(file["coords"])

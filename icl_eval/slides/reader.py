@@ -1,11 +1,13 @@
 """One way to read pixels from whole slides and from plain images."""
 
+import logging
 import math
 from pathlib import Path
 
 import openslide
 from PIL import Image
 
+from icl_eval.data.resolutions import HOW_TO_STATE, believable
 from icl_eval.data.slide_files import (
     IMAGE_SUFFIXES,
     PHOTO_SUFFIXES,
@@ -13,39 +15,37 @@ from icl_eval.data.slide_files import (
     slide_stamp,
 )
 from icl_eval.slides.images import load_image, unreadable
-from icl_eval.slides.scans import (
-    COARSEST_MPP,
-    FINEST_MPP,
-    FlatScan,
-    Scan,
-    VendorScan,
-    believable,
-    unsupported,
-)
+from icl_eval.slides.scans import FlatScan, Scan, VendorScan, unsupported
 from icl_eval.slides.scans import Pair as Pair
 from icl_eval.support.errors import CaseError, InputError
 
 LARGEST_READ = 2048  # Pixels along a side. A larger region is read in parts.
 LEVEL_TOLERANCE = 1.02  # A level that is 4.0003 times smaller serves for 4.
+SAME_MPP = 0.1  # Tables round: 20x is 0.5 there, and 0.46 on some scanners.
 TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")  # A file's first bytes.
+log = logging.getLogger(__name__)
 
 
 def open_slide(path: Path, *, mpp: float | None = None, listed: float | None = None) -> "Slide":
     """A slide that states no believable resolution takes the one `listed` for it, or else `mpp`."""
-    return Slide(path, _open_scan(path), assumed_resolution(path, mpp, listed))
+    slide = Slide(path, _open_scan(path), assumed_resolution(path, mpp, listed))
+    if listed and not math.isclose(listed, slide.mpp[0], rel_tol=SAME_MPP):
+        log.warning(
+            "%s states %.4g µm a pixel, which is used, and not the `mpp` column's %g.",
+            *(path, slide.mpp[0], listed),
+        )
+    return slide
 
 
 def assumed_resolution(path: Path, mpp: float | None, listed: float | None) -> float | None:
     """One figure for all slides is not meant for the photographs among them."""
-    return listed or (None if path.suffix.lower() in PHOTO_SUFFIXES else mpp)
+    assumed = listed or (None if path.suffix.lower() in PHOTO_SUFFIXES else mpp)
+    return assumed and float(assumed)  # It goes into cache keys, where 1 is not 1.0.
 
 
 def check_mpp(mpp: float | None) -> None:
     if mpp is not None and not believable(mpp):
-        raise InputError(
-            f"--mpp {mpp:g} is not a scanner's resolution. Give µm a pixel, from {FINEST_MPP:g} "
-            f"to {COARSEST_MPP:g}: about 0.25 for 40x and 0.5 for 20x."
-        )
+        raise InputError(f"--mpp {mpp:g} is not a scanner's resolution. {HOW_TO_STATE}")
 
 
 def checked_stamp(path: Path) -> str:

@@ -13,9 +13,6 @@ from icl_eval.support.errors import CaseError, first_line
 Pair = tuple[int, int]  # x and y, or width and height.
 Scale = tuple[float, float]  # µm a pixel, across and down. 0 where it is not stated.
 
-# Defaults meant for print lie above: 72 dpi is 353 µm a pixel, and 2,400 dpi is 10.6.
-FINEST_MPP, COARSEST_MPP = 0.05, 10.0
-
 _BIO_FORMATS = "Convert it to OME-TIFF with QuPath, or with bioformats2raw and then raw2ometiff."
 _PHILIPS = (
     "Export it as TIFF from Philips' software, or convert it with isyntax2raw and raw2ometiff."
@@ -36,10 +33,6 @@ class Scan(Protocol):
 
     def region(self, corner: Pair, level: int, size: Pair) -> Image.Image:
         """`size` RGB pixels of a level, from a level-0 `corner` that counts from the origin."""
-
-
-def believable(*mpp: float) -> bool:
-    return all(FINEST_MPP <= value <= COARSEST_MPP for value in mpp)
 
 
 def unsupported(path: Path, what: str) -> CaseError:

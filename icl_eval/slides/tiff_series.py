@@ -10,8 +10,9 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
+from icl_eval.data.resolutions import believable
 from icl_eval.data.slide_files import ACCESSORY
-from icl_eval.slides.scans import Pair, Scale, believable
+from icl_eval.slides.scans import Pair, Scale
 from icl_eval.support.errors import CaseError, some
 
 MICRONS = {

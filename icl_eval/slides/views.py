@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
@@ -45,11 +45,13 @@ def make_views(
     size: int = 512,
     count: int = 4,
     mpp: float | None = None,
+    listed_mpp: Iterable[tuple[Path, float]] = (),
 ) -> tuple[Path, ...]:
     """Cached PNGs of one case's slides, at most `size` pixels a side.
 
     `mosaic` is one image of `count` tiles, `tiles` is `count` images, and `thumbnail` is one
-    image of the slides whole. `mpp` is the resolution of slides that state no believable one.
+    image of the slides whole. A slide that states no believable resolution takes its own from
+    `listed_mpp`, or else `mpp`.
     """
     check_mpp(mpp)
     if kind not in get_args(ViewKind) or size not in SIZES or count not in COUNTS:
@@ -62,10 +64,14 @@ def make_views(
         raise CaseError("There is no slide to show. Give the case at least one.")
     paths = sorted(set(slides), key=lambda path: (path.name, path))
     folder = cache_folder("views")
-    key = digest(VERSION, [checked_stamp(path) for path in paths], kind, size, count, mpp)
+    listed = dict(listed_mpp)
+    states = [(checked_stamp(path), listed.get(path)) for path in paths]
+    key = digest(VERSION, states, kind, size, count, mpp)
     listing = folder / f"{key}.txt"
     if (views := _cached(listing)) is None:
-        views = tuple(_save(image, folder) for image in _draw(paths, kind, size, count, mpp))
+        # One in memory at a time.
+        opened = (open_slide(path, mpp=mpp, listed=listed.get(path)) for path in paths)
+        views = tuple(_save(image, folder) for image in _draw(opened, kind, size, count))
         write_text(listing, "".join(f"{view.name}\n" for view in views) + "end")
     return views
 
@@ -90,10 +96,7 @@ def _save(image: Image.Image, folder: Path) -> Path:
     return path
 
 
-def _draw(
-    paths: Sequence[Path], kind: ViewKind, size: int, count: int, mpp: float | None
-) -> list[Image.Image]:
-    slides = (open_slide(path, mpp=mpp) for path in paths)  # One in memory at a time.
+def _draw(slides: Iterable[Slide], kind: ViewKind, size: int, count: int) -> list[Image.Image]:
     if kind == "thumbnail":
         return [_grid([_whole(slide, size) for slide in slides], size)]
     offers = [

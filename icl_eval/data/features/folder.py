@@ -79,17 +79,26 @@ def _without_twins(paths: Mapping[Path, Origin], keys: Mapping[Path, Path]) -> l
     for path in sorted(paths, key=lambda path: SUFFIXES.index(path.suffix.lower())):
         by_name[path.stem].append(path)
     twin_folders: set[tuple[Path, Path]] = set()
-    for first, *others in by_name.values():
-        for other in others:
-            if (first.parent, other.parent) not in twin_folders and not _are_twins(
-                keys[first], keys[other]
-            ):
-                raise InputError(
-                    f"{first.parent} and {other.parent} hold different features for "
-                    f"'{first.stem}', as two encoders would. Point --features at one of them."
-                )
-            twin_folders.add((first.parent, other.parent))
-    return sorted(first for first, *_ in by_name.values())
+
+    def differs(first: Path, other: Path) -> bool:
+        folders = first.parent, other.parent
+        if folders in twin_folders or _are_twins(keys[first], keys[other]):
+            twin_folders.add(folders)
+        return folders not in twin_folders
+
+    kept = []
+    for files in by_name.values():
+        first = files[0]
+        if (other := next((file for file in files[1:] if differs(first, file)), None)) is None:
+            kept.append(first)
+        elif all("revision" in paths[file] for file in files):
+            kept += files  # `embed` wrote them with one encoder, for slides of one name.
+        else:
+            raise InputError(
+                f"{first.parent} and {other.parent} hold different features for "
+                f"'{first.stem}', as two encoders would. Point --features at one of them."
+            )
+    return sorted(kept)
 
 
 def _are_twins(a: Path, b: Path) -> bool:
