@@ -3,15 +3,21 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-from icl_eval.data.case import Case, Split
+from icl_eval.data.case import Split
 from icl_eval.data.dataset import Dataset
 from icl_eval.data.features.store import describe_origin
 from icl_eval.data.splits import SPLIT_NAMES, patients_across_splits
+from icl_eval.experiment.cohort import VIEW_THREADS, Cohort
+from icl_eval.experiment.settings import IndexSettings
 from icl_eval.metrics.scorer import Scorer
 from icl_eval.retrieval.vectors import empty_cell_notes, identified, vectors_from_features
-from icl_eval.support.errors import CaseError, count, some
-from icl_eval.support.progress import track
+from icl_eval.support.documents import validated
+from icl_eval.support.errors import InputError, count, some
+from icl_eval.support.files import StrPath
+from icl_eval.support.progress import map_in_threads
 
 LISTED = 20
 
@@ -21,6 +27,7 @@ class Check:
     data: Dataset
     missing: Mapping[str, str]  # Cases that lack a file, with the reason.
     unreadable: Mapping[str, str]  # Cases whose file cannot be used, with the reason.
+    obstacles: tuple[str, ...]  # Why a run would not start.
     shared_patients: Mapping[tuple[Split, Split], list[str]]
     feature_width: int | None
     cut: int | None
@@ -68,6 +75,7 @@ class Check:
 
     def _problems(self) -> list[str]:
         lines = [f"Unusable: {id_}: {reason}" for id_, reason in self.unreadable.items()]
+        lines += [f"A run would stop: {reason}" for reason in self.obstacles]
         for (first, second), patients in self.shared_patients.items():
             lines.append(f"Patients in both {first} and {second}: {_listed(patients)}")
         if self.shared_patients:
@@ -82,9 +90,18 @@ def check(
     *,
     protocol: str = "first100",
     length: int | None = None,
-    mpp: float | None = None,
+    contact_sheet: StrPath | None = None,
+    quick: bool = False,
+    **settings: Any,
 ) -> Check:
-    """Open every matched slide and read every matched feature file. No model is loaded."""
+    """Read every matched file as a run with these `IndexSettings` would. No model is loaded.
+
+    `contact_sheet` is a .html, .png or .jpg file for pictures of each slide's tiles and view.
+    `quick` does not read every tile, and so can miss a damaged one.
+    """
+    checked = validated(IndexSettings, settings, "Settings")
+    if contact_sheet is not None and not any(case.slides for case in data.cases):
+        raise InputError("A contact sheet shows slides, and no case has one. Check --slides.")
     scorer = Scorer(protocol=protocol, length=length, metrics=["bleu"])
     data = identified(data)
     unreadable: dict[str, str] = {}
@@ -94,13 +111,16 @@ def check(
         unreadable |= found.failures
         width = next(map(len, found.vectors.values()), None)
         notes += empty_cell_notes(found.vectors)
-    for case in track([case for case in data.cases if case.slides], "Opening slides"):
-        if problem := _slide_problem(case, mpp):
-            unreadable[case.id] = problem
+    if data.sources.slides:
+        sheet = None if contact_sheet is None else Path(contact_sheet)
+        problems, sheets = _check_slides(data, checked, sheet, quick=quick)
+        unreadable |= problems
+        notes += [f"Contact sheet: {some(sheets)}"] if sheets else []
     return Check(
         data=data,
         missing={case.id: reason for case in data.cases if (reason := data.missing_file(case))},
         unreadable=unreadable,
+        obstacles=tuple(_obstacles(data)),
         shared_patients=patients_across_splits(data.cases),
         feature_width=width,
         cut=scorer.words,
@@ -109,15 +129,39 @@ def check(
     )
 
 
-def _slide_problem(case: Case, mpp: float | None) -> str | None:
-    from icl_eval.slides.reader import open_slide
-
+def _obstacles(data: Dataset) -> list[str]:
+    """What would stop any run before it began."""
+    if not (data.sources.slides or data.sources.features):
+        return []
+    splits = {case.split for case in data.cases}
+    queries: Split = "val" if "val" in splits and "test" not in splits else "test"
     try:
-        for path in case.slides:
-            open_slide(path, mpp=mpp)
-    except CaseError as error:
-        return str(error)
-    return None
+        Cohort.of(data, data.split(queries))
+    except InputError as error:
+        return [str(error)]
+    return []
+
+
+def _check_slides(
+    data: Dataset, settings: IndexSettings, sheet: Path | None, *, quick: bool
+) -> tuple[dict[str, str], list[Path]]:
+    """Each unusable case's problem, and the files of the contact sheet."""
+    from icl_eval.slides.contact_sheet import require_sheet_format, write_contact_sheet
+    from icl_eval.slides.inspection import Inspector
+
+    if sheet is not None:
+        require_sheet_format(sheet)
+    inspector = Inspector(
+        recipe=settings.recipe().tiles if data.store is None else None,
+        mpp=settings.mpp,
+        view_options=settings.view_options(),
+        reads_tiles=not quick,
+        draws=sheet is not None,
+    )
+    cases = [case for case in data.cases if case.slides]
+    found = map_in_threads(inspector.inspect, cases, "Checking slides", threads=VIEW_THREADS)
+    problems = {case.id: case.problem for case in found if case.problem}
+    return problems, [] if sheet is None else write_contact_sheet(found, sheet)
 
 
 def _known(values: list[str | None]) -> str:
