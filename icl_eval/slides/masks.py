@@ -77,13 +77,22 @@ def marked(rgb: Pixels) -> Mask:
     return np.asarray(found & ~black)
 
 
-def eosin(rgb: Pixels) -> Mask:
-    """Which pixels are pink. Colloid and hyaline are as smooth as ink, but no ink is so pale."""
+def pink_or_purple(rgb: Pixels) -> Mask:
+    """The colours of H&E, which leave out red pens and blue ones but not violet."""
     red, green, blue = rgb
-    is_pink = (
-        (red - green >= 2 * GREEN_ABSORBED) & (red > blue) & (4 * (blue - green) >= red - green)
-    )
-    return np.asarray(is_pink & (green >= PALE))
+    less, more = np.minimum(red, blue) - green, np.maximum(red, blue) - green
+    return np.asarray((more >= 2 * GREEN_ABSORBED) & (4 * less >= more))
+
+
+def eosin(rgb: Pixels) -> Mask:
+    """Colloid and hyaline are as smooth as ink, but no ink is so pale a pink."""
+    red, green, blue = rgb
+    return np.asarray(pink_or_purple(rgb) & (red > blue) & (green >= PALE))
+
+
+def has_structure(rgb: Pixels) -> bool:
+    """Whether anything at low power is uneven, other than along an edge."""
+    return bool(_around(_range(rgb[1]) >= 2 * TEXTURE, 3, np.minimum).any())
 
 
 def cellular(rgb: Pixels, glass: Colour, *, is_grey: bool) -> Mask:

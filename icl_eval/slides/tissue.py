@@ -28,7 +28,7 @@ GLASS_SAMPLES = 15  # Tiles from which the glass's colour is taken.
 MOSTLY = 0.7  # A tile of which this much is confirmed is taken as it looked at low power.
 DIMMEST_GLASS, FAINT_TILE, COLOUR_STEP = 235, 200, 16  # In levels of 255.
 PROOFS = 8  # Tiles of one colour that show cells, after which others are trusted to.
-PATCH = 512  # A plain image no larger was cut from tissue, and has no glass to judge it by.
+PATCH = 512  # An image no larger was cut from tissue, and has no glass to judge it by.
 
 
 def tissue_tiles(
@@ -54,8 +54,11 @@ class _Judge:
 
     def __init__(self, slide: Slide, window: Pair, survey: Sequence[_Overview]) -> None:
         self._slide, self._window = slide, window
-        self._is_patch = slide.is_plain and max(slide.size) <= PATCH
+        self._is_patch = max(slide.size) <= PATCH
         self._is_grey = all((rgb == rgb[0]).all() for _, rgb in survey)
+        # In a scan that is all out of focus, colour is the only sign left.
+        is_sharp = any(masks.has_structure(rgb) for _, rgb in survey)
+        self._needs_no_cells = masks.eosin if is_sharp else masks.pink_or_purple
         self._proofs: Counter[tuple[float, ...]] = Counter()
         # Where no glass shows, the brightest tissue is the nearest thing to it.
         brightest = max([DIMMEST_GLASS, *(rgb.max() for _, rgb in survey)])
@@ -67,7 +70,7 @@ class _Judge:
         (xs, ys), raw = overview
         rgb = masks.balanced(raw, self._glass)
         possible = _by_tile(masks.marked(rgb))
-        pixels, pink = _by_tile(rgb), _by_tile(masks.eosin(rgb))
+        pixels, pink = _by_tile(rgb), _by_tile(self._needs_no_cells(rgb))
         if not self._is_patch:
             # Beside anything dark, a tinge is only its blurred edge.
             is_faint = pixels.min(axis=(0, 3, 4))[..., None, None] >= FAINT_TILE

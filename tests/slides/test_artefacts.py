@@ -151,3 +151,10 @@ def test_a_small_faint_biopsy_in_a_large_plain_image_is_found(skin, tmp_path):
     assert tiles_of(path) == [[2016, 1120]]
     (view,) = make_views([path])
     assert (np.asarray(Image.open(view))[..., 1] < GLASS - 3).mean() > 0.4
+
+
+def test_smooth_pink_is_tissue_and_so_is_purple_where_nothing_is_in_focus(skin, scanned):
+    colloid = on_glass(skin)
+    colloid.paste((230, 150, 195), (0, 0, TILE, TILE))
+    assert tiles_of(scanned(colloid)) == [[0, 0], *MIDDLE_TILES]
+    assert tiles_of(scanned(on_glass((150, 90, 165)))) == MIDDLE_TILES
