@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from rapidfuzz import fuzz, process
 
-from icl_eval.metrics.clinical import staging
+from icl_eval.metrics.clinical import gleason, staging
 from icl_eval.metrics.clinical.diagnosis import leading_diagnosis, stated_types
 from icl_eval.metrics.clinical.findings import Findings, extract_findings
 from icl_eval.metrics.clinical.involvement import every_verdict
@@ -60,7 +60,7 @@ def compare_findings(source: str, summary: str) -> Differences:
     absent = [
         mention.concept.name
         for mention in summary_reading.mentions
-        if mention.concept.kind in ("type", "organ", "marker", "finding", "procedure")
+        if mention.concept.kind not in ("cue", "grade")
         and not (mention.concept.is_hint or mention.concept.name in _ALWAYS_IMPLIED)
         and mention.concept.name not in known
     ]
@@ -134,7 +134,7 @@ def _invented(summary: Reading, source: Reading, known: set[str]) -> Iterator[st
     for mention in summary.mentions:
         concept = mention.concept
         is_lesion = concept.name.endswith(_LESIONS) and not mention.negated
-        if (is_lesion or concept.kind == "marker") and concept.name not in known:
+        if (is_lesion or concept.kind in ("marker", "organism")) and concept.name not in known:
             word = summary.words[mention.first]
             if not process.extractOne(word, words, scorer=fuzz.ratio, score_cutoff=_SAME_WORD):
                 yield concept.name
@@ -163,7 +163,7 @@ def _impossible_types(summary: Reading) -> Iterator[str]:
 def _codes(reading: Reading) -> Iterator[tuple[str, str]]:
     for name, found in zip(("T stage", "N stage"), staging.stage_codes(reading), strict=True):
         yield from ((name, code.value) for code in found)
-    yield from (("Gleason", score.value) for score in staging.gleason_scores(reading))
+    yield from (("Gleason", score.value) for score in gleason.gleason_scores(reading))
     grades = [mention for mention in reading.mentions if mention.concept.kind == "grade"]
     # Beside a grade in words, G1 may be a cassette.
     for mention in [m for m in grades if reading.words[m.first] != "g"] or grades:
@@ -174,5 +174,5 @@ def _agree(name: str, said: str, given: str) -> bool:
     if name == "grade":
         return said == given or {said, given} in _SAME_GRADE
     if name == "Gleason" and not ("+" in said and "+" in given):
-        return staging.gleason_total(said) == staging.gleason_total(given)
+        return gleason.gleason_total(said) == gleason.gleason_total(given)
     return said.startswith(given) or given.startswith(said)

@@ -86,7 +86,7 @@ def _without_running_lines(pages: list[list[str]]) -> list[list[str]]:
 def _is_clinical(line: str) -> bool:
     """Whether it holds a finding, a verdict or a heading. 'Breast Cancer Center' holds none."""
     return bool(re.search(r"\d ?[cm]m\b", line)) or any(
-        mention.concept.kind in ("finding", "marker", "grade")
+        mention.concept.kind in ("finding", "organism", "layer", "marker", "grade")
         or mention.concept.lineage[2:]
         or mention.concept.name in ("carcinoma", "benign change", "lymph node")
         or mention.cue not in ("", "ends")

@@ -1,4 +1,4 @@
-"""Chooses a report's organ, main diagnosis and grade from the many that it mentions."""
+"""Chooses a report's main diagnosis from the many that it mentions."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,10 +8,16 @@ from icl_eval.metrics.clinical.lexicon import Concept, Lexicon
 from icl_eval.metrics.clinical.mentions import Mention, Reading
 
 # A mention's vote depends on the heading that it stands under.
-_VOTES = {"diagnosis": 3.0, "": 2.0, "description": 1.0, "gross": 0.5, "history": 0.5}
-_HINT, _HEDGE, _BESIDE_DIAGNOSIS = 0.2, 0.5, 6.0
+VOTES = {"diagnosis": 3.0, "": 2.0, "description": 1.0, "gross": 0.5, "history": 0.5}
+_HEDGE = 0.5
+_NOTHING_WRONG = ("benign change", "normal tissue")
+_NAMED_AS_IN = {  # Lesions that go by the name that they have in another organ.
+    **{("adenoma", gut): "colon" for gut in ("rectum", "appendix", "small intestine", "stomach")},
+    **{("dysplasia", organ): "cervix" for organ in ("vagina", "vulva", "anus")},
+}
+_PERSONS = ("he", "she", "patient")
 _UMBRELLA = "non-small cell carcinoma"
-_GRAVITY = {"benign": 0, "uncertain": 1, "premalignant": 2, "in situ": 3, "malignant": 4}
+GRAVITY = {"benign": 0, "uncertain": 1, "premalignant": 2, "in situ": 3, "malignant": 4}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,14 +31,32 @@ class Diagnosis:
 def stated_types(reading: Reading) -> list[Mention]:
     """The diagnoses that are said of this specimen."""
     apart = _about_margins_or_nodes(reading)
-    return [
+    types = [
         mention
         for mention in reading.mentions
         if mention.concept.kind == "type"
         and not (mention.negated or mention.aside)
         # 'Benign lymph node' and 'margins unremarkable' do not make the specimen benign.
-        and not (mention.concept.name == "benign change" and mention.sentence in apart)
+        and not (mention.concept.name in _NOTHING_WRONG and mention.sentence in apart)
     ]
+    # Beside a specimen's diagnosis, 'She has a lymphoma' tells of another illness.
+    own = [m for m in types if not _is_about_the_patient(reading, m)]
+    if (
+        own
+        and own[0].concept.lineage[1:]
+        and (own[0] is types[0] or ":" in reading.before(own[0].first, 6))
+    ):
+        return own
+    return types
+
+
+def _is_about_the_patient(reading: Reading, mention: Mention) -> bool:
+    before = reading.before(mention.first, 12)
+    return (
+        0 < len(before) < 12
+        and before[0] in _PERSONS
+        and {":", "diagnosis", "diagnosed"}.isdisjoint(before)
+    )
 
 
 def denial_of_cancer(reading: Reading) -> Finding | None:
@@ -46,38 +70,21 @@ def denial_of_cancer(reading: Reading) -> Finding | None:
     return None
 
 
-def choose_organ(reading: Reading, types: Sequence[Mention]) -> Finding | None:
-    gravest = max((_GRAVITY[m.concept.behaviour] for m in types), default=0)
-    main = [m for m in types if _GRAVITY[m.concept.behaviour] == gravest]
-    beside = {mention.sentence for mention in main}
-    votes: dict[str, float] = {}
-    best: dict[str, tuple[float, Mention]] = {}
+def is_tumour(concept: Concept) -> bool:
+    return concept.behaviour != "benign" or "benign neoplasm" in concept.lineage
 
-    def vote(organ: str, mention: Mention, weight: float) -> None:
-        weight *= _VOTES[mention.section]
-        votes[organ] = votes.get(organ, 0) + weight
-        if organ not in best or weight > best[organ][0]:
-            best[organ] = weight, mention
 
-    for mention in reading.mentions:
-        concept = mention.concept
-        if concept.kind == "organ" or (concept.kind == "procedure" and concept.organ):
-            if mention.aside and mention.section != "history":
-                continue
-            weight = _HINT if concept.is_hint or mention.negated else 1.0
-            if mention.sentence in beside:
-                weight *= _BESIDE_DIAGNOSIS
-            vote(concept.organ or concept.name, mention, weight)
-    for mention in main:
-        if mention.concept.organ:  # An organ named beside the type outvotes the one it implies.
-            vote(mention.concept.organ, mention, _BESIDE_DIAGNOSIS - 1)
-    # Nodes come with most resections; they are the organ of a lymphoma, or when alone.
-    if len(votes) > 1 and not any("lymphoma" in m.concept.lineage for m in main):
-        votes.pop("lymph node", None)
-    if not votes:
+def specific_type(main: Diagnosis | None) -> Finding | None:
+    """The most general types, such as 'malignant neoplasm', say no more than the behaviour."""
+    if main is None or len(main.type.lineage) == 1:
         return None
-    organ = max(votes, key=votes.__getitem__)
-    return Finding(organ, reading.span(best[organ][1]))
+    return Finding(main.type.name, main.span, main.hedged)
+
+
+def gravest(types: Sequence[Mention]) -> list[Mention]:
+    """The mentions of the gravest behaviour."""
+    top = max((GRAVITY[mention.concept.behaviour] for mention in types), default=0)
+    return [mention for mention in types if GRAVITY[mention.concept.behaviour] == top]
 
 
 def tally_diagnoses(
@@ -86,8 +93,11 @@ def tally_diagnoses(
     """Each distinct diagnosis, under the name that it has in this organ, in order of mention."""
     mentions: dict[Concept, list[Mention]] = {}
     for mention in types:
-        local = lexicon.local_types.get((organ, mention.concept.name), mention.concept)
-        mentions.setdefault(local, []).append(mention)
+        concept = mention.concept
+        if not concept.is_hint:  # An unknown '-itis' of the colon need not be colitis.
+            place = _NAMED_AS_IN.get((concept.name, organ), organ)
+            concept = lexicon.local_types.get((place, concept.name), concept)
+        mentions.setdefault(concept, []).append(mention)
     subsumed = _subsumed(mentions)
     return [
         Diagnosis(
@@ -114,12 +124,15 @@ def _subsumed(mentions: dict[Concept, list[Mention]]) -> set[Concept]:
 
 def leading_diagnosis(diagnoses: Sequence[Diagnosis]) -> Diagnosis | None:
     """Of the gravest diagnoses, follow the votes from the general type to the specific."""
-    if not diagnoses:
-        return None
+    if len(diagnoses) < 2:
+        return diagnoses[0] if diagnoses else None
     behaviour = max(diagnoses, key=_gravity).type.behaviour
     candidates = [d for d in diagnoses if d.type.behaviour == behaviour]
+    # Normal tissue lies beside most lesions.
+    if any(d.type.name not in _NOTHING_WRONG for d in candidates):
+        candidates = [d for d in candidates if d.type.name != "normal tissue"]
     depth = 0
-    while deeper := [d for d in candidates if len(d.type.lineage) > depth]:
+    while candidates[1:] and (deeper := [d for d in candidates if len(d.type.lineage) > depth]):
         votes: dict[str, float] = {}
         for diagnosis in deeper:
             branch = diagnosis.type.lineage[depth]
@@ -130,74 +143,24 @@ def leading_diagnosis(diagnoses: Sequence[Diagnosis]) -> Diagnosis | None:
     return candidates[0]
 
 
-def choose_grade(reading: Reading, behaviour: str) -> Finding | None:
-    """The grade of the main lesion, not of a precursor beside it."""
-    best: tuple[tuple[bool, float], Mention] | None = None
-    for sentence in reading.sentences.values():
-        for place, mention in enumerate(sentence):
-            concept = mention.concept
-            if not _is_stated_grade(mention) or _yields_to_number(reading, sentence, place):
-                continue
-            if concept.is_hint and mention.section == "gross":  # G2 is a cassette there.
-                continue
-            graded = _graded_type(sentence, place)
-            if graded and (graded.negated or _is_precursor(graded.concept, behaviour)):
-                continue
-            rank = (not concept.is_hint, _VOTES[mention.section])
-            if best is None or rank > best[0]:
-                best = rank, mention
-    if best is None:
-        return None
-    value = best[1].concept.name.removeprefix("grade ").removesuffix(" grade")
-    return Finding(value, reading.span(best[1]))
-
-
-def _is_stated_grade(mention: Mention) -> bool:
-    is_stated = not (mention.negated or mention.aside or mention.hedged)
-    return mention.concept.kind == "grade" and is_stated
-
-
-def _yields_to_number(reading: Reading, sentence: Sequence[Mention], place: int) -> bool:
-    """Differentiation only implies a grade: 'well-differentiated astrocytoma, WHO grade II'."""
-    if reading.words[sentence[place].stop - 1] != "differentiated":
-        return False
-    return any(
-        _is_stated_grade(later)
-        and not later.concept.is_hint
-        and later.concept.name[-1].isdecimal()
-        and "grade" in reading.words[later.first : later.stop]
-        and _graded_type(sentence, at) is _graded_type(sentence, place)
-        for at, later in enumerate(sentence[place + 1 : place + 4], start=place + 1)
-    )
-
-
-def _graded_type(sentence: Sequence[Mention], place: int) -> Mention | None:
-    """The diagnosis just after a grade, else the one before it."""
-    for following in sentence[place + 1 : place + 2]:
-        if following.concept.kind == "type" and following.first - sentence[place].stop <= 1:
-            return following
-    earlier = reversed(sentence[max(0, place - 8) : place])
-    return next((m for m in earlier if m.concept.kind == "type"), None)
-
-
-def _is_precursor(graded: Concept, main_behaviour: str) -> bool:
-    is_milder = _GRAVITY[graded.behaviour] < _GRAVITY.get(main_behaviour, 0)
-    return is_milder and graded.behaviour in ("premalignant", "in situ")
-
-
 def _gravity(diagnosis: Diagnosis) -> float:
     """A suspected cancer outranks inflammation, and no tumour that is stated outright."""
     concept = diagnosis.type
     if diagnosis.hedged:
-        return 0.9 + _GRAVITY[concept.behaviour] / 10 if concept.behaviour != "benign" else 0
+        return 0.9 + GRAVITY[concept.behaviour] / 10 if concept.behaviour != "benign" else 0
     if "benign neoplasm" in concept.lineage:
         return 1.5
-    return _GRAVITY[concept.behaviour]
+    return GRAVITY[concept.behaviour]
 
 
 def _vote(mention: Mention) -> float:
-    return _VOTES[mention.section] * (_HEDGE if mention.hedged else 1)
+    return VOTES[mention.section] * (_HEDGE if mention.hedged else 1)
 
 
 def _about_margins_or_nodes(reading: Reading) -> set[int]:
-    return {m.sentence for m in reading.mentions if m.concept.name in ("margin", "lymph node")}
+    """Unless a node is the first organ named and the only one, and so the specimen itself."""
+    organs = {m.concept.name for m in reading.mentions if m.concept.kind == "organ"}
+    nodes = reading.all_of("lymph node")
+    if organs == {"lymph node"} and ":" in reading.after(nodes[0].stop, 6):
+        nodes = []
+    return {mention.sentence for mention in (*reading.all_of("margin"), *nodes)}

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from icl_eval.metrics.clinical.gleason import gleason_scores
 from icl_eval.metrics.clinical.lexicon import load_lexicon
 from icl_eval.metrics.clinical.mentions import read
-from icl_eval.metrics.clinical.staging import gleason_scores, stage_codes
+from icl_eval.metrics.clinical.staging import stage_codes
 
 
 class EntityExtractor(Protocol):

@@ -1,15 +1,30 @@
 """The one reader of findings, behind both `extract` and the `clinical` metric."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from icl_eval.metrics.clinical import diagnosis, involvement, staging
+from icl_eval.metrics.clinical import (
+    diagnosis,
+    extent,
+    grading,
+    involvement,
+    metastasis,
+    qualifiers,
+    staging,
+    wording,
+)
 from icl_eval.metrics.clinical.diagnosis import Diagnosis
 from icl_eval.metrics.clinical.finding import Finding
+from icl_eval.metrics.clinical.gleason import choose_gleason, grade_group
 from icl_eval.metrics.clinical.lexicon import Lexicon, load_lexicon
-from icl_eval.metrics.clinical.mentions import Reading, read
-from icl_eval.metrics.clinical.receptors import receptor_statuses
+from icl_eval.metrics.clinical.margins import margin_status
+from icl_eval.metrics.clinical.mentions import Mention, Reading, read
+from icl_eval.metrics.clinical.node_counts import count_nodes
+from icl_eval.metrics.clinical.organ import choose_organ
+from icl_eval.metrics.clinical.receptors import RECEPTORS, marker_statuses
+from icl_eval.metrics.clinical.side import choose_side
 
 FIELDS = (
     "subtype",
@@ -26,6 +41,14 @@ FIELDS = (
     "margins",
     "lymphovascular_invasion",
     "nodes",
+    "side",
+    "size_mm",
+    "nodes_positive",
+    "nodes_examined",
+    "pm",
+    "depth",
+    "metastatic",
+    "grade_group",
 )
 _SUBTYPES = {"invasive ductal carcinoma": "IDC", "invasive lobular carcinoma": "ILC"}
 _UNTYPED = ("malignant neoplasm", "carcinoma", "invasive breast carcinoma")
@@ -33,7 +56,10 @@ _UNTYPED = ("malignant neoplasm", "carcinoma", "invasive breast carcinoma")
 _STAMP = re.compile(
     r"\b(?:(duct)|lobul)\w{0,2}\W[^/]{0,10}?\b(?=\w{0,3}\d)\w{4}/3\b", re.IGNORECASE
 )
-_HAVE_FIELDS = ("margin", "lymphovascular invasion", "metastasis", "tumor", "triple negative")
+_HAVE_FIELDS = {
+    *("margin", "lymphovascular invasion", "metastasis", "distant metastasis", "tumor"),
+    *("triple negative", "Breslow thickness", *(f"grade group {group}" for group in "12345")),
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,8 +80,22 @@ class Findings:
     margins: Finding | None  # positive or negative, as is nodes.
     lymphovascular_invasion: Finding | None  # present or absent.
     nodes: Finding | None
+    side: Finding | None  # left, right or bilateral.
+    size_mm: Finding | None
+    nodes_positive: Finding | None
+    nodes_examined: Finding | None
+    pm: Finding | None
+    depth: Finding | None  # A name in layers.csv, or a thickness such as '4 mm'.
+    metastatic: Finding | None  # yes or no.
+    grade_group: Finding | None  # 1 to 5.
+    origin: Finding | None  # The organ that a metastasis came from.
     diagnoses: tuple[Diagnosis, ...]  # All of them, incidental and suspected ones too.
-    features: tuple[Finding, ...]  # Such as 'necrosis' and 'no perineural invasion'.
+    leading: Diagnosis | None  # The main one, which may be only suspected.
+    # By name. Their values are such as 'necrosis' and 'no perineural invasion'.
+    features: Mapping[str, Finding]
+    organisms: Mapping[str, Finding]
+    own_words: Mapping[str, Finding]  # What the lexicon does not know of the diagnosis.
+    has_unknown_disease: bool  # Those words name a disease of their own.
 
     def stated(self) -> dict[str, Finding]:
         """Those of FIELDS that the report states."""
@@ -69,37 +109,76 @@ def extract_findings(text: str) -> Findings:
 @lru_cache(maxsize=2**14)  # Every arm of a run has the same references.
 def _extract(text: str, lexicon: Lexicon) -> Findings:
     reading = read(text, lexicon)
-    types = diagnosis.stated_types(reading)
-    organ = diagnosis.choose_organ(reading, types)
-    diagnoses = diagnosis.tally_diagnoses(reading, types, organ.value if organ else "", lexicon)
-    main = diagnosis.leading_diagnosis([d for d in diagnoses if not d.hedged])
-    if main:
-        behaviour: Finding | None = Finding(main.type.behaviour, main.span)
-    else:
-        behaviour = None if diagnoses else diagnosis.denial_of_cancer(reading)
-    receptors = receptor_statuses(reading)
     pt, pn = map(staging.choose_code, staging.stage_codes(reading))
+    pm = staging.choose_code(staging.metastasis_codes(reading))
+    stated = qualifiers.qualified(reading, diagnosis.stated_types(reading), lexicon)
+    types = qualifiers.without_invasion(reading, stated, _value(pt), lexicon)
+    # The diagnosis points to an organ, and the organ then gives the diagnosis its local name.
+    unplaced = diagnosis.leading_diagnosis(diagnosis.tally_diagnoses(reading, types, "", lexicon))
+    organ = choose_organ(reading, types, unplaced)
+    site = _value(organ)
+    metastatic, origin = metastasis.metastatic(reading, types, site, pm)
+    is_deposit = _value(metastatic) == "yes" and types and metastasis.is_deposit(reading, types[0])
+    home = _value(origin) if origin or is_deposit else site
+    diagnoses = diagnosis.tally_diagnoses(reading, types, home, lexicon)
+    grade = grading.choose_grade(reading, _main(diagnoses))
+    diagnoses = [grading.with_tier(each, grade, lexicon) for each in diagnoses]
+    main = _main(diagnoses)
+    behaviour = Finding(main.type.behaviour, main.span) if main else None
+    if not diagnoses:
+        behaviour = diagnosis.denial_of_cancer(reading)
+
+    markers = marker_statuses(reading)
+    gleason = choose_gleason(reading, home)
+    group = grade_group(reading, home, gleason)
+    if grade and group and grade.span[1] == group.span[1]:
+        grade = None  # The prostate's 'ISUP grade 2' is a grade group.
+    codes = list(staging.residual_codes(reading))
+    size, thickness = extent.measurements(reading, _value(behaviour))
+    layer = extent.deepest_layer(reading) if _value(behaviour) != "benign" else None
+    nodes, positive, examined = _nodes(reading, pn)
+    leading = diagnosis.leading_diagnosis(diagnoses)
+    own_words = wording.own_words(reading, types, leading)
+    organisms = [mention for mention in reading.mentions if mention.concept.kind == "organism"]
     return Findings(
         subtype=_subtype(main) or _subtype_in_stamp(text, main, organ),
-        her2=receptors.get("HER2"),
-        er=receptors.get("ER"),
-        pr=receptors.get("PR"),
+        her2=markers.get("HER2"),
+        er=markers.get("ER"),
+        pr=markers.get("PR"),
         organ=organ,
-        # The most general types, such as 'malignant neoplasm', say no more than the behaviour.
-        histological_type=Finding(main.type.name, main.span)
-        if main and main.type.lineage[1:]
-        else None,
+        histological_type=diagnosis.specific_type(main),
         behaviour=behaviour,
-        grade=diagnosis.choose_grade(reading, behaviour.value if behaviour else ""),
-        gleason=staging.choose_gleason(reading),
-        pt=pt,
+        grade=grade,
+        gleason=gleason,
+        pt=None if pt and staging.is_misread(reading, pt, site) else pt,
         pn=pn,
-        margins=involvement.margin_status(reading),
-        lymphovascular_invasion=involvement.vascular_invasion(reading),
-        nodes=_nodes_from_stage(pn) if pn else involvement.node_status(reading),
+        margins=margin_status(reading, codes),
+        lymphovascular_invasion=involvement.vascular_invasion(reading, codes),
+        nodes=nodes,
+        side=choose_side(reading, types, site),
+        size_mm=size,
+        nodes_positive=positive,
+        nodes_examined=examined,
+        pm=pm,
+        depth=(thickness or layer) if site == "skin" else (layer or thickness),
+        metastatic=metastatic,
+        grade_group=group,
+        origin=origin,
         diagnoses=tuple(diagnoses),
-        features=_features(reading),
+        leading=leading,
+        features=_features(reading, diagnoses, markers),
+        organisms=_present_or_not(organisms, reading),
+        own_words=own_words,
+        has_unknown_disease=wording.names_a_disease(reading, own_words.values()),
     )
+
+
+def _value(finding: Finding | None) -> str:
+    return finding.value if finding else ""
+
+
+def _main(diagnoses: Sequence[Diagnosis]) -> Diagnosis | None:
+    return diagnosis.leading_diagnosis([each for each in diagnoses if not each.hedged])
 
 
 def _subtype(main: Diagnosis | None) -> Finding | None:
@@ -119,20 +198,54 @@ def _subtype_in_stamp(text: str, main: Diagnosis | None, organ: Finding | None) 
     return Finding("IDC" if stamp[1] else "ILC", stamp.span()) if stamp else None
 
 
-def _nodes_from_stage(pn: Finding) -> Finding:
-    return Finding("negative" if pn.value.startswith("pN0") else "positive", pn.span)
+def _nodes(
+    reading: Reading, pn: Finding | None
+) -> tuple[Finding | None, Finding | None, Finding | None]:
+    """Their status, the number positive and the number examined. pN has the last word."""
+    verdicts = involvement.node_verdicts(reading)
+    positive, examined = count_nodes(reading, {word: v.value for word, v in verdicts.items()})
+    if pn:
+        status: Finding | None = Finding("negative" if pn.value[2] == "0" else "positive", pn.span)
+    else:
+        status = involvement.node_status(verdicts.values(), positive)
+    if status and status.value == "negative":
+        return status, Finding("0", status.span), examined
+    return status, None if _value(positive) == "0" else positive, examined
 
 
-def _features(reading: Reading) -> tuple[Finding, ...]:
-    features: dict[str, Finding] = {}
-    for mention in reading.mentions:
+def _features(
+    reading: Reading, diagnoses: Sequence[Diagnosis], markers: Mapping[str, Finding]
+) -> dict[str, Finding]:
+    """Findings with no field of their own: lesions, stains, and diagnoses that are denied."""
+    stated = {name for each in diagnoses for name in each.type.lineage}
+    mentions = [
+        mention
+        for mention in reading.mentions
+        if (mention.concept.kind == "finding" and mention.concept.name not in _HAVE_FIELDS)
+        or (
+            mention.negated
+            and mention.concept.kind == "type"
+            and mention.concept.lineage[1:]
+            and mention.concept.name not in stated
+        )
+    ]
+    stains = {
+        name: Finding(name if result.value == "positive" else f"no {name}", result.span)
+        for name, result in markers.items()
+        if name not in RECEPTORS and result.value != "equivocal"
+    }
+    diseases = {each.value.removeprefix("no "): each for each in wording.unknown_diseases(reading)}
+    return _present_or_not(mentions, reading) | stains | diseases
+
+
+def _present_or_not(mentions: Sequence[Mention], reading: Reading) -> dict[str, Finding]:
+    found: dict[str, Finding] = {}
+    for mention in mentions:
         name = mention.concept.name
-        if mention.concept.kind != "finding" or name in _HAVE_FIELDS:
-            continue
         if mention.aside or mention.hedged or mention.section == "gross":
             continue
         # Present anywhere is present, so saying both 'necrosis' and 'no necrosis' gains nothing.
-        if name not in features or (not mention.negated and features[name].value != name):
+        if name not in found or (not mention.negated and found[name].value != name):
             value = f"no {name}" if mention.negated else name
-            features[name] = Finding(value, reading.span(mention))
-    return tuple(features.values())
+            found[name] = Finding(value, reading.span(mention))
+    return found

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from pathlib import Path
@@ -16,7 +16,7 @@ from icl_eval.support.errors import InputError, some
 from icl_eval.support.files import digest
 
 SHIPPED = Path(__file__).with_name("terms")
-RULES_VERSION = 2  # Raise it when a change to this package's code moves a score.
+RULES_VERSION = 3  # Raise it when a change to this package's code moves a score.
 BEHAVIOURS = ("benign", "uncertain", "premalignant", "in situ", "malignant")
 MAX_PHRASES_A_TERM = 5000
 
@@ -27,6 +27,8 @@ _COLUMNS = {
     "procedure": ("name", "organ", "terms"),
     "marker": ("name", "terms"),
     "finding": ("name", "terms"),
+    "organism": ("name", "terms"),
+    "layer": ("name", "level", "organ", "terms"),
     "cue": ("name", "terms"),
     "spelling": ("name", "variants", "misread letters"),
 }
@@ -34,13 +36,15 @@ _COLUMNS = {
 _NEEDED = {
     "organ": "lymph node; breast",
     "type": "neoplasm; benign change; benign neoplasm; lymphoma; carcinoma; "
-    "invasive ductal carcinoma; invasive lobular carcinoma",
+    "normal tissue; invasive ductal carcinoma; invasive lobular carcinoma",
     "grade": "grade 1; grade 2; grade 3; grade 4; low grade; high grade",
     "marker": "ER; PR; HER2",
-    "finding": "margin; lymphovascular invasion; metastasis; tumor; triple negative",
+    "finding": "margin; lymphovascular invasion; metastasis; distant metastasis; tumor; "
+    "triple negative",
     "cue": "denies; negative for; positive for; absent; present; negative; positive; equivocal; "
     "amplified; not amplified; hybridization; clear; involved; unknown; hedges; hedged; either; "
-    "recalls; earlier; supposes; criteria; contrasts; ends; neutral; "
+    "recalls; recalled; earlier; supposes; omits; criteria; contrasts; ends; neutral; "
+    "excised; not excised; "
     "diagnosis heading; history heading; gross heading; description heading",
 }
 _CHOICE = re.compile(r"\(([^][()]*)\)|\[([^][()]*)\]")
@@ -53,6 +57,7 @@ class Concept:
     is_hint: bool = False  # The words point to it without naming it.
     organ: str = ""  # The organ that a type or a procedure implies.
     group: str = ""  # Of neighbouring organs.
+    level: float = 0  # How deep a layer lies in its organ's wall.
     behaviour: str = ""
     components: frozenset[str] = frozenset()  # The types that a mixed tumour is made of.
     lineage: tuple[str, ...] = ()  # A type's ancestors from the most general, then itself.
@@ -75,6 +80,7 @@ class Lexicon:
         self.root = Node()
         self.concepts: dict[str, dict[str, Concept]] = {kind: {} for kind in tables}
         self.local_types: dict[tuple[str, str], Concept] = {}  # By organ and general type.
+        self.endings: dict[str, Concept] = {}  # What an unknown word in -itis or -sarcoma is.
 
         spellings = tables.pop("spelling")
         self._variants = {
@@ -83,7 +89,7 @@ class Lexicon:
             for variant in _items(row["variants"])
         }
         self._forgiven = {plain_form(row["name"]): _misread_letters(row) for row in spellings}
-        self._known: set[str] = set()
+        self.words: set[str] = set()
         for kind, rows in tables.items():
             for row in rows:
                 self._add(kind, row)
@@ -91,11 +97,20 @@ class Lexicon:
             self._add_local_names(row)
             for name in _items(row["made of"]):
                 self._named("type", name, row)
+        self.families = {name for c in self.concepts["type"].values() for name in c.lineage[:-1]}
         self.spell = lru_cache(maxsize=2**16)(self._spell)
+
+    def type_called(self, words: Iterable[str]) -> Concept | None:
+        """The type of which exactly these words are a term."""
+        node: Node | None = self.root
+        for word in words:
+            if not (node := node and node.after.get(word)):
+                return None
+        return node.concept if node and node.concept and node.concept.kind == "type" else None
 
     def _spell(self, piece: str) -> str:
         word = self._standard(piece)
-        if len(word) < 7 or word in self._known:
+        if len(word) < 7 or word in self.words:
             return word
         near = process.extractOne(
             word, list(self._forgiven), scorer=Levenshtein.distance, score_cutoff=2
@@ -119,6 +134,7 @@ class Lexicon:
             name=name,
             organ=row["organ"] and self._named("organ", row["organ"], row).name,
             group=row["group"],
+            level=_level(row) if kind == "layer" else 0,
             components=frozenset(_items(row["made of"])),
             behaviour=behaviour,
             lineage=(*(parent.lineage if parent else ()), name),
@@ -128,13 +144,16 @@ class Lexicon:
             terms.append(name)
         for meaning, phrases in ((concept, terms), (replace(concept, is_hint=True), hints)):
             for phrase in phrases:
-                self._insert(phrase, meaning, row)
+                if phrase.startswith("-"):
+                    self.endings[plain_form(phrase[1:])] = replace(concept, is_hint=True)
+                else:
+                    self._insert(phrase, meaning, row)
 
     def _insert(self, phrase: str, concept: Concept, row: Row) -> None:
         words = split_words(phrase, self._standard).words
         if not words:
             raise InputError(f"{row.where}: a term can match no words at all. Make one needed.")
-        self._known.update(words)
+        self.words.update(words)
         node = self.root
         for word in words:
             node = node.after.get(word) or node.after.setdefault(word, Node())
@@ -193,6 +212,12 @@ def _misread_letters(row: Row) -> int:
     if answer not in ("", "0", "1", "2"):
         raise InputError(f"{row.where}: 'misread letters' is '{answer}'. Write 1, 2 or nothing.")
     return int(answer or 0)
+
+
+def _level(row: Row) -> float:
+    if not re.fullmatch(r"\d+(\.\d+)?", row["level"]):
+        raise InputError(f"{row.where}: 'level' is '{row['level']}'. Write a number, such as 3.")
+    return float(row["level"])
 
 
 def _items(cell: str) -> list[str]:

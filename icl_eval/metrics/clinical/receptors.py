@@ -36,11 +36,11 @@ class _Result:
     by_hybridization: bool = False
 
 
-def receptor_statuses(reading: Reading) -> dict[str, Finding]:
+def marker_statuses(reading: Reading) -> dict[str, Finding]:
+    """The result of each stain, receptor or not."""
     results: dict[str, list[tuple[Mention, _Result]]] = {}
     for marker, result in _results(reading):
-        if marker.concept.name in RECEPTORS:
-            results.setdefault(marker.concept.name, []).append((marker, result))
+        results.setdefault(marker.concept.name, []).append((marker, result))
     statuses = {name: _settle(found, reading) for name, found in results.items()}
     for mention in reading.mentions:
         if mention.concept.name == "triple negative" and not (mention.negated or mention.aside):
@@ -77,7 +77,7 @@ def _results(reading: Reading) -> Iterator[tuple[Mention, _Result]]:
         before = _result_before(reading, first, used)
         after = list(_results_after(reading, stop - 1))
         is_denied = first > 0 and mentions[first - 1].cue == "denies"  # 'Not HER2 positive'.
-        if before and after and (is_denied or after[0].first - markers[-1].stop > 1):
+        if before and after and (is_denied or _leads_next(reading, after[0], markers[-1])):
             after = [result for result in after if result.by_hybridization]
         if after:
             used = after[0].first
@@ -89,6 +89,12 @@ def _results(reading: Reading) -> Iterator[tuple[Mention, _Result]]:
                 yield marker, before
             if not before or marker is markers[-1]:
                 yield from ((marker, result) for result in after)
+
+
+def _leads_next(reading: Reading, result: _Result, marker: Mention) -> bool:
+    """Whether a result stands apart from the marker before it: 'positive ER and negative PR'."""
+    gap = reading.words[marker.stop : result.first]
+    return len(gap) > 1 or gap in ([","], ["and"])
 
 
 def _is_criteria(sentence: Sequence[Mention]) -> bool:

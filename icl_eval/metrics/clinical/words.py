@@ -2,16 +2,20 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
+from operator import add
 
 STOP = "."
 # Letters and digits part, so that HER2, HER-2 and Her 2 are the same two words. A hyphen
-# counts only where it is a minus sign or a dash, not where it joins words.
+# counts only where it is a minus sign or a dash, not where it joins words. OCR runs lines
+# together, as in 'identifiedMargins'.
 _PIECE = re.compile(
-    r"((?:[^\W\d_]|[\u0300-\u036f])+(?:['\u2019][sS]\b)?|\d+(?:\.\d+)?|"
+    r"([A-Za-z](?:[a-z]++|[A-Z]*+)(?=[ ,.:])|"  # Most words, matched the quick way.
+    r"[A-Za-z][a-z]{2,}+(?=[A-Z][a-z]{2})|"
+    r"(?:[^\W\d_]|[\u0300-\u036f])+(?:['\u2019][sS]\b)?|\d+(?:\.\d+)?|"
     r"[.,;:!?()/+%<>=\u2022\u2013\u2014]|\n\s*|-(?!\w))"
 )
 _PUNCTUATION = {"!": STOP, "?": STOP, "\u2022": STOP, "\u2013": ":", "\u2014": ":", "=": ":"}
@@ -19,6 +23,11 @@ _PUNCTUATION = {"!": STOP, "?": STOP, "\u2022": STOP, "\u2013": ":", "\u2014": "
 _UNFINISHED = frozenset(
     {"of", "for", "and", "or", "with", "without", "by", "in", "to", "is", "are", "not", ",", ":"}
     | {"g", "vs"}
+)
+_WORDS_AND_PREFIXES = ("a", "an", "in")  # 'A typical cell' is not atypical.
+_ANSWERS = frozenset(
+    {"yes", "y", "no", "n", "none", "nil", "0", "not", "present", "absent", "positive", "negative"}
+    | {"unknown", "indeterminate", "equivocal", "cannot", "pending"}
 )
 _WRAPPED_LINE_CHARACTERS = 40
 
@@ -45,19 +54,33 @@ def plain_form(piece: str) -> str:
     return _PUNCTUATION.get(word, word)
 
 
-def split_words(text: str, spell: Callable[[str], str] = plain_form) -> Words:
+def word_set(text: str) -> frozenset[str]:
+    """Words written with spaces between them, as `split_words` gives them."""
+    return frozenset(map(plain_form, text.split()))
+
+
+def split_words(
+    text: str, spell: Callable[[str], str] = plain_form, known: Set[str] = frozenset()
+) -> Words:
+    """A word of `known` that OCR has broken in two, as in 'metast atic', is joined again."""
     parts = _PIECE.split(text)  # Gap, piece, gap, piece, ..., gap.
+    words = list(map(spell, parts[1::2]))
+    if not known.isdisjoint(map(add, words, words[1:])):
+        _join_broken(parts, words, known)
     offsets = list(accumulate(map(len, parts)))
     pieces = parts[1::2]
-    words = list(map(spell, pieces))
     has_capitals = not text.islower()
     kept: list[int] = []
     for place, word in enumerate(words):
         if word == STOP:
             if not kept or words[kept[-1]] == STOP or words[kept[-1]] in _UNFINISHED:
                 continue
-            if has_capitals and _runs_on(text, parts, place, offsets[2 * place]):
+            if pieces[place] == "?" and _ANSWERS.intersection(words[place + 1 : place + 2]):
+                words[place] = ":"  # A form's question is a label.
+            elif has_capitals and _runs_on(text, parts, place, offsets[2 * place]):
                 continue
+            elif pieces[kept[-1]] == "NO" and kept[1:] and words[kept[-2]] == STOP:
+                continue  # 'NO. VASCULAR INVASION' is one sentence, broken by OCR.
         elif word == "-" and parts[2 * place].endswith(" "):
             words[place] = ":"  # A dash between a label and its value.
         elif word == "the":
@@ -68,6 +91,21 @@ def split_words(text: str, spell: Callable[[str], str] = plain_form) -> Words:
         [offsets[2 * place] for place in kept],
         [offsets[2 * place + 1] for place in kept],
     )
+
+
+def _join_broken(parts: list[str], words: list[str], known: Set[str]) -> None:
+    joins = [at for at, word in enumerate(map(add, words, words[1:])) if word in known]
+    for at in reversed(joins):
+        left, right = words[at : at + 2]
+        is_broken = left not in _WORDS_AND_PREFIXES and not (left in known and right in known)
+        if (
+            is_broken
+            and parts[2 * at + 2] == " "
+            and len(left + right) > 4
+            and left + right in known
+        ):
+            words[at : at + 2] = [left + right]
+            parts[2 * at + 1 : 2 * at + 4] = ["".join(parts[2 * at + 1 : 2 * at + 4])]
 
 
 def _runs_on(text: str, parts: list[str], place: int, offset: int) -> bool:

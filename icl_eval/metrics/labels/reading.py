@@ -53,6 +53,8 @@ _SPELLINGS = {
     "ILC": r"ilc|((invasive|infiltrating) )?lobular( carcinoma)?(,? nos)?",
     **dict.fromkeys(("positive", "present"), _YES),
     **dict.fromkeys(("negative", "absent"), _NO),
+    "yes": rf"{_YES}|metasta(tic|sis)",
+    "no": rf"{_NO}|primary",
 }
 _PREFIX = re.compile(r"^(her2|er|pr|grade|gleason|g(?=\d)|p(?=[tn]\w))[ _]?")
 _CODE = re.compile(r"[\W\d_]*|true|false")
@@ -94,6 +96,9 @@ def require_extractable(column: str, classes: Collection[str]) -> None:
 def _field(column: str, classes: Collection[str]) -> str | None:
     """The finding that answers this task, unless it is read through organ and type."""
     name = re.sub(r"_status(_by_ihc)?$", "", heading_key(column))
+    name = "side" if name == "laterality" else name
+    if name == "depth" and load_lexicon().concepts["layer"].keys().isdisjoint(map(_plain, classes)):
+        return None  # Such classes as 'superficial' and 'deep' are found by their own words.
     subtypes = [any(_means(each, value) for value in ("IDC", "ILC")) for each in classes]
     if name in ("subtype", "organ", "histological_type") or name not in FIELDS:
         is_asked = any(subtypes) and not any(

@@ -1,4 +1,5 @@
 import csv
+import random
 import statistics
 
 import pytest
@@ -103,6 +104,31 @@ def test_grave_errors_are_contradictions_and_never_silence():
     ]
 
 
+def test_only_the_opposite_side_and_status_are_grave():
+    reference = "Left breast: carcinoma. Nodes: 2/9."
+    predictions = [
+        "Right breast: carcinoma. Nodes: 0/9.",
+        "Both breasts: carcinoma. Nodes: 9/9.",
+        "Left breast: carcinoma in situ.",
+    ]
+    assert grave_errors(predictions, [reference] * 3) == [("nodes", "wrong side"), (), ()]
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"), [("Left", "Right"), ("15 mm", "60 mm"), ("One of", "Twelve of")]
+)
+def test_a_wrong_side_size_or_count_costs_much(right, wrong):
+    reference = "Left breast: lobular carcinoma, 15 mm. One of 12 lymph nodes is positive."
+    assert score(reference.replace(right, wrong), reference) < 0.93
+
+
+@pytest.mark.parametrize("other", ["melanoma", "normal", "pityriasis rosea", "inflammation", ""])
+def test_a_diagnosis_outside_the_lexicon_is_not_waved_through(other):
+    reference = "Skin: necrobiosis lipoidica."
+    assert score("Skin showing necrobiosis lipoidica.", reference) == 1
+    assert score(f"Skin: {other}.", reference) < 0.2
+
+
 def test_unequal_lists_are_refused():
     with pytest.raises(InputError, match="2 predictions for 1 reference"):
         clinical_agreement(["a", "b"], ["a"])
@@ -132,9 +158,25 @@ def test_real_reports_agree_with_themselves_and_their_own_summaries(real_data):
     assert statistics.mean(clinical_agreement(summaries[100:] + summaries[:100], reports)) < 0.3
 
 
+def test_vagueness_guesses_and_strangers_earn_little_on_real_reports(real_data):
+    cases = random.Random(0).sample(rows(real_data / "pan-cancer" / "reports.csv"), 300)
+    cases.sort(key=lambda case: case["category"])
+    reports = [case["report"] for case in cases]
+    strangers = reports[1:] + reports[:1]  # Nearly all are of the same cancer.
+
+    def mean(predictions):
+        return statistics.mean(clinical_agreement(predictions, reports))
+
+    chance = mean(random.Random(1).sample(reports, len(reports)))
+    for vague in ("Carcinoma.", "Adenocarcinoma.", "Malignant neoplasm."):
+        assert mean([vague] * len(reports)) < chance + 0.05
+    guessed = [f"{text} Grade 2. pT2 pN0. Margins negative." for text in strangers]
+    assert mean(guessed) < mean(strangers) < 0.68
+
+
 def test_scores_follow_the_pathologists_ratings(real_data):
     rated = rows(real_data / "ratings" / "pathologist-ratings.csv")
-    for least, floor in ((0, 0.70), (1, 0.65)):
+    for least, floor in ((0, 0.8), (1, 0.8)):
         kept = [row for row in rated if int(row["rating"]) >= least]
         scores = clinical_agreement([r["prediction"] for r in kept], [r["reference"] for r in kept])
         assert statistics.correlation(scores, [int(row["rating"]) for row in kept]) >= floor

@@ -195,6 +195,7 @@ READINGS = {
         ("pT2aN1MX", "pN1"),
         ("pT1c pNO (sn)", "pN0"),
         ("pN1mi", "pN1mi"),
+        ("pT2 pN0 cM0", "pN0"),
         ("pT2 NX", ""),
         ("pT2. No tumour in the nipple.", ""),
         ("Stage pT2. No tumour in the nipple.", ""),
@@ -212,6 +213,10 @@ READINGS = {
         ("Margins negative, lymph nodes positive.", "negative"),
         ("No necrosis and negative margins.", "negative"),
         ("Margins cannot be assessed.", ""),
+        ("Carcinoma is 4 mm from the nearest margin.", "negative"),
+        ("The lateral margin is positive. The additional lateral margin is clear.", "negative"),
+        ("Deep margin, biopsy: squamous cell carcinoma.", "positive"),
+        ("pT2, in the POSTERO-INFERIOR part.", ""),
         ("The margins from this excision are involved.", "positive"),
         ("Margin involvement was not identified.", "negative"),
         ("Carcinoma reaches the first margin. Final surgical margins are clear.", "negative"),
@@ -241,6 +246,37 @@ READINGS = {
         ("Margins negative, lymph nodes positive.", "positive"),
         ("Negative margins, positive lymph nodes.", "positive"),
         ("No lymph nodes were submitted.", ""),
+        ("Sentinel node. No tumour seen.", "negative"),
+        ("Frozen section diagnosis: sentinel node, negative for carcinoma.", "negative"),
+        ("Granuloma involving a hilar node.", ""),
+        ("METAST ATIC CARCINOMA IN A LYMPH NODE.", "positive"),
+    ],
+    "nodes_positive": [
+        ("Carcinoma in 5 of 20 nodes (3/8 upper, 2/12 lower).", "5"),
+        ("Nodes: 2/6. Nodes: 1/9. Number of nodes examined: 15. Number involved: 3.", "3"),
+        ("Five of five nodes are negative.", "0"),
+        ("Carcinoma, pT2 pN1.", ""),
+    ],
+    "pm": [("pT3 pN1 pM1b", "pM1b"), ("Stage T2N0M0", "pM0"), ("pT2 pN0 cM0", "")],
+    "depth": [
+        ("Colon: carcinoma invades through the muscularis propria into subserosa.", "subserosa"),
+        ("Carcinoma invades the submucosa but not the muscularis propria.", "submucosa"),
+        ("Bladder: carcinoma. Muscularis propria is present.", ""),
+        ("Skin: melanoma in the reticular dermis, Breslow thickness 2.1 mm.", "2.1 mm"),
+    ],
+    "metastatic": [
+        ("Liver: metastatic adenocarcinoma.", "yes"),
+        ("Lymph node: metastatic melanoma.", "yes"),
+        ("Colon: adenocarcinoma. Metastatic carcinoma in two nodes.", ""),
+        ("Lung: primary adenocarcinoma.", "no"),
+        ("Colon: adenocarcinoma. No distant metastasis.", "no"),
+    ],
+    "grade_group": [
+        ("Gleason 3+3", "1"),
+        ("Gleason 4+3", "3"),
+        ("Gleason 3+5", "4"),
+        ("Gleason score 7", ""),
+        ("Kidney: carcinoma, ISUP grade 2.", ""),
     ],
 }
 CASES = [(field, *case) for field, cases in READINGS.items() for case in cases]
@@ -276,7 +312,20 @@ def test_any_text_gives_spans_inside_it(text):
 
 
 @pytest.mark.parametrize(
-    "unit", ["no margin ", "ER, ", "carcinoma grade 2 ", "pT1 ", "gleason ", ", ", "history: ", "9"]
+    "unit",
+    [
+        "no margin ",
+        "ER, ",
+        "carcinoma grade 2 ",
+        "pT1 ",
+        "gleason ",
+        ", ",
+        "history: ",
+        "9",
+        "left node 1/2 ",
+        "2 cm ",
+        "metastatic ",
+    ],
 )
 def test_time_grows_in_step_with_length(unit):
     def seconds(repeats):

@@ -54,6 +54,7 @@ def test_saving_from_a_spreadsheet_keeps_the_version(folder):
         ("markers.csv", "CD4," + "(a|b|c) " * 20, "over 5000 phrases"),
         ("markers.csv", "ER,", "repeated"),
         ("markers.csv", "CD4,t4,leu 3", "has 3 cells"),
+        ("layers.csv", "capsule,deep,,", "Write a number"),
         ("cues.csv", "doubts,perhaps", "is no cue"),
         ("spellings.csv", "chordoma,,many", "Write 1, 2 or nothing"),
     ],

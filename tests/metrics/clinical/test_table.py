@@ -66,6 +66,27 @@ def test_a_missing_text_is_refused_by_name():
         extract({"a": "IDC", "b": float("nan")})
 
 
+def test_the_columns_for_side_size_and_spread():
+    text = (
+        "Right colon: adenocarcinoma, 3.5 cm, invading the subserosa. "
+        "Two of 17 nodes are positive. Metastases are present in the liver. pT3 pN1b pM1a."
+    )
+    expected = {"side": "right", "size_mm": "35", "nodes_positive": "2", "nodes_examined": "17"}
+    expected |= {"pm": "pM1a", "depth": "subserosa", "metastatic": "yes"}
+    assert extract([text]).iloc[0][list(expected)].to_dict() == expected
+
+
+def test_real_reports_match_their_tcga_forms(real_data):
+    path = real_data / "tcga-labels" / "labelled-reports.csv"
+    forms = pd.read_csv(path, dtype=str, keep_default_na=False)[::4].reset_index()
+    found = extract(list(forms["report"]))
+    for field, column in (("side", "laterality"), ("nodes_positive", "nodes_positive")):
+        labelled = forms[column] != ""
+        given = labelled & (found[field] != "")
+        assert given.sum() / labelled.sum() >= 0.8
+        assert (found[field] == forms[column])[given].mean() >= 0.8
+
+
 def test_real_breast_reports_match_their_tcga_labels(real_data):
     path = real_data / "breast" / "labelled-reports.csv"
     labels, found = pd.read_csv(path, keep_default_na=False), extract(path)
