@@ -84,7 +84,7 @@ def test_findings_and_copied_spans_are_marked_on_the_right_letters(study, browse
     assert texts(page, "#prediction") == [written]
     assert "".join(texts(page, "#prediction .copied")) == "grade 3, 1 mm.\nNecrosis is"
     assert texts(page, "#prediction .matched")[0] == "Colon"
-    assert texts(page, "#prediction .invented") == ["grade 3", "Necrosis"]
+    assert texts(page, "#prediction .invented") == ["grade 3", "1 mm", "Necrosis"]
     assert texts(page, "#reference .missed")[0] == "grade 2"
     assert "margins: negative" in texts(page, ".findings .missed")
 
