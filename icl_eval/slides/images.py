@@ -67,8 +67,8 @@ def white_level(values: NDArray[Any]) -> float:
     """The value that stands for white among these pixels: rows x columns x channels."""
     colours = np.nan_to_num(values[..., : 3 if values.shape[2] >= 3 else 1])
     brightest = float(np.quantile(colours, 0.9999, method="higher"))  # Not a hot pixel.
-    # Sharpening and stain normalisation leave floats a little over their range.
-    margin = 1.5 if values.dtype.kind == "f" else 1
+    # Lossy compression and stain normalisation leave values a little over their range.
+    margin = 1.5 if values.dtype.kind == "f" else 1.15
     return next((top for top in WHITE_LEVELS if brightest <= top * margin), brightest)
 
 

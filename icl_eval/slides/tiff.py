@@ -5,42 +5,54 @@ import itertools
 import math
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
+from openslide import OpenSlide
 from PIL import ExifTags, Image, ImageOps
 
 from icl_eval.slides import images
-from icl_eval.slides.scans import FlatScan, Pair, Scale, Scan
+from icl_eval.slides.scans import FlatScan, Pair, Scale, Scan, VendorScan
 from icl_eval.slides.tiff_series import colour_pages, find_scan
 from icl_eval.support.errors import CaseError
 
 CACHE_BYTES = 32 << 20  # Of a level's decoded tiles. Ours straddle them, so each is wanted again.
+END_OF_JPEG = b"\xff\xd9"
 WHITE_SAMPLES = 64  # Tiles of the smallest level from which deep colour's range is judged.
 
 
 def open_tiff(path: Path) -> Scan:
-    with _decoding(path):
-        tiff = tifffile.TiffFile(path)
-        try:
-            if not tiff.series:
-                raise ValueError("it holds no image")
-            picture, levels = find_scan(tiff, path)
-            pages = [colour_pages(picture, level, path) for level in levels]
-            first = pages[0][0].keyframe
-            is_huge = len(levels) > 1 and math.prod(picture.size) > images.MAX_PIXELS
-            if _is_grey_or_rgb(first) and (first.is_tiled or is_huge):
-                return TiffScan(path, tiff, [_Level(each) for each in pages], picture.mpp)
-            scan = FlatScan(_whole(path, pages[0], picture.size), picture.mpp)
-        except BaseException:
-            tiff.close()
-            raise
-    tiff.close()
-    return scan
+    with _decoding(path), ExitStack() as closing:
+        tiff = closing.enter_context(tifffile.TiffFile(path))
+        if not tiff.series:
+            raise ValueError("it holds no image")
+        picture, levels = find_scan(tiff, path)
+        pages = [colour_pages(picture, level, path) for level in levels]
+        first = pages[0][0].keyframe
+        is_huge = len(levels) > 1 and math.prod(picture.size) > images.MAX_PIXELS
+        if not (_is_grey_or_rgb(first) and (first.is_tiled or is_huge)):
+            return FlatScan(_whole(path, pages[0], picture.size), picture.mpp)
+        if _suits_openslide(path, pages):
+            scan = VendorScan(path)
+            scan.mpp = picture.mpp
+            return scan
+        tiled = TiffScan(path, tiff, [_Level(each) for each in pages], picture.mpp)
+        closing.pop_all()
+        return tiled
+
+
+def _suits_openslide(path: Path, levels: Sequence[Sequence[Any]]) -> bool:
+    """Whether it would read these very pages. Only its JPEG decoder reports damage in a tile."""
+    pages = [page for level in levels for page in level]
+    first = pages[0].keyframe
+    is_plain_jpeg = first.compression == tifffile.COMPRESSION.JPEG and first.bitspersample == 8
+    is_whole_file = [page.offset for page in pages] == [page.offset for page in first.parent.pages]
+    is_rgb = len(pages) == len(levels) and first.shape[2:] == (3,)
+    return is_plain_jpeg and is_whole_file and is_rgb and bool(OpenSlide.detect_format(path))
 
 
 class TiffScan:
@@ -125,6 +137,8 @@ def _decode(pages: Sequence[Any], count: int, channels: int, index: int) -> NDAr
             with file.lock:
                 file.seek(page.dataoffsets[place])
                 data = file.read(page.databytecounts[place])
+            if page.keyframe.compression == tifffile.COMPRESSION.JPEG and END_OF_JPEG not in data:
+                raise ValueError("a tile is cut short")  # The decoder would fill it with grey.
             planes.append(page.keyframe.decode(data, place, jpegtables=page.jpegtables)[0][0])
     piece: NDArray[Any] = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
     return piece[..., :channels]

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -12,6 +13,7 @@ import tifffile
 
 from icl_eval.data.resolutions import believable
 from icl_eval.data.slide_files import ACCESSORY
+from icl_eval.slides import images, masks
 from icl_eval.slides.scans import Pair, Scale
 from icl_eval.support.errors import CaseError, some
 
@@ -21,6 +23,7 @@ MICRONS = {
     **{"centimeter": 1e4, "m": 1e6, "in": 25_400.0, "inch": 25_400.0},
 }
 SNAPSHOT_PIXELS = 6_000_000  # Labels and macro images are single photographs, no larger.
+LEAST_STAINED = 0.05  # The share of a picture that is pink or purple if it shows tissue.
 # Where OME's Color attribute, a signed RGBA number, or a channel's name puts its plane.
 PRIMARIES = {
     **dict.fromkeys(("-16776961", "red", "r"), 0),
@@ -31,7 +34,7 @@ PRIMARIES = {
 _ACCESSORY_NAME = re.compile(rf"(?<![a-z]){ACCESSORY}[\W_\dx]*$", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Picture:
     """One of the file's images, with what the file says of it."""
 
@@ -61,6 +64,20 @@ class Picture:
         microns = MICRONS.get(str(unit).lower(), 0)
         return microns / page.resolution[0], microns / page.resolution[1]
 
+    @cached_property
+    def may_be_a_scan(self) -> bool:
+        """Whether it is too much like one to be dropped as a photograph of the label."""
+        if math.prod(self.size) > SNAPSHOT_PIXELS:
+            return True
+        if believable(*self.mpp) and self.series.is_pyramidal:
+            return True
+        values = self.series.asarray()
+        if values.ndim != 3 or 3 not in values.shape:
+            return False
+        values = np.moveaxis(values, values.shape.index(3), -1)
+        rgb = masks.planes(images.from_array(values, images.white_level(values)).reduce(4))
+        return bool(masks.pink_or_purple(rgb).mean() >= LEAST_STAINED)
+
 
 def size_of(series: Any) -> Pair:
     return series.keyframe.imagewidth, series.keyframe.imagelength
@@ -84,6 +101,14 @@ def find_scan(tiff: tifffile.TiffFile, path: Path) -> tuple[Picture, list[Any]]:
     (scan,) = scans
     others = [level for picture in unnamed for level in picture.series.levels]
     levels = {size_of(level): level for level in others if _is_level_of(level, scan.series)}
+    for picture in unnamed:
+        extents = (each.mpp[0] * each.size[0] for each in (picture, scan))
+        if (
+            _is_copy_of(picture, scan)
+            and believable(*scan.mpp)
+            and math.isclose(*extents, rel_tol=0.01)
+        ):
+            levels[picture.size] = picture.series
     return scan, [scan.series, *(levels[size] for size in sorted(levels, reverse=True))]
 
 
@@ -162,6 +187,7 @@ def _is_copy_of(small: Picture, large: Picture) -> bool:
     return _is_level_of(small.series, large.series) or (
         _has_shape_of(small.series, large.series)
         and not _has_better_sign(small, large)
+        and (large.may_be_a_scan or not small.may_be_a_scan)
         and not (believable(*small.mpp) and small.mpp == large.mpp and small.ome is not None)
     )
 
@@ -179,12 +205,11 @@ def _outranks(a: Picture, b: Picture) -> bool:
 
 def _has_better_sign(a: Picture, b: Picture) -> bool:
     scaled, other_scaled = believable(*a.mpp), believable(*b.mpp)
-    area, other_area = math.prod(a.size), math.prod(b.size)
     if scaled and (not other_scaled or b.mpp[0] >= 4 * a.mpp[0]):
         return True
-    if other_area > SNAPSHOT_PIXELS or (other_scaled and b.series.is_pyramidal):
-        return False  # It may be a second scan, which must not be dropped in silence.
-    return area >= 4 * other_area or (a.series.keyframe.is_tiled and not b.series.keyframe.is_tiled)
+    is_larger = math.prod(a.size) >= 4 * math.prod(b.size)
+    alone_has_tiles = a.series.keyframe.is_tiled and not b.series.keyframe.is_tiled
+    return (is_larger or alone_has_tiles) and not b.may_be_a_scan
 
 
 def _is_fluorescent(channel: ElementTree.Element) -> bool:

@@ -41,6 +41,7 @@ def write_all(path, *images, **options):
         ("a.ome.tif", (200, 150), {"metadata": {"Name": "label"}}, {}),
         ("a.ome.tif", (1400, 1400), {"metadata": {"Name": "a.vsi - macro image"}}, TILED),
         ("a.ome.tif", (200, 150), {"metadata": {"Name": "Series 1"}}, {}),
+        ("a.ome.tif", (1300, 1000), TILED, {"metadata": SCALED}),
         ("a.ome.tif", (700, 600), {}, {"metadata": SCALED}),
         ("a.ome.tif", (128, 128), TILED, TILED | {"metadata": SCALED}),
         ("a.ome.tif", (200, 150), {"metadata": SCALED}, {"metadata": SCALED}),
@@ -64,7 +65,9 @@ def test_a_file_that_leaves_doubt_is_refused_by_name(tmp_path, texture):
     doubtful = {
         "alike.ome.tif": [(label(400, 300), {}), (texture(448), {})],
         "scenes.ome.tif": [(texture(448), scaled), (texture(300), scaled)],
-        "at-odds.ome.tif": [(label(900, 800), {}), (texture(300), {"metadata": SCALED})],
+        "large-and-small.ome.tif": [(texture(448), scaled), (texture(200)[:120], scaled)],
+        "square-label.ome.tif": [(label(600, 600), {}), (texture(300), {})],
+        "large-label.ome.tif": [(label(900, 800), TILED), (texture(300), {})],
         "alone.ome.tif": [(label(400, 300), {"metadata": {"Name": "Label"}})],
         "pages.tif": [(label(300, 300), {"metadata": None}), (texture(300), {"metadata": None})],
     }
@@ -128,11 +131,29 @@ def test_an_ome_pyramid_and_pixel_size_are_used(tmp_path, texture, stated, as_pl
         np.testing.assert_array_equal(whole(path, reduction), level)
 
 
+def test_a_pyramid_saved_as_separate_images_is_known_by_its_pixel_sizes(tmp_path, texture):
+    small = (texture(128, "sheets"), TILED | {"metadata": {"PhysicalSizeX": 1}})
+    path = write_all(tmp_path / "a.ome.tif", (texture(512), TILED | {"metadata": SCALED}), small)
+    np.testing.assert_array_equal(whole(path, 4), small[0])
+
+
 @pytest.mark.parametrize("compression", ["jpeg", "lzw", "zlib"])
 def test_a_tiled_tiff_reads_as_in_openslide(tmp_path, texture, compression):
-    path = write_all(tmp_path / "a.tif", (texture(400), TILED | {"compression": compression}))
+    options = TILED | {"compression": compression}
+    path = write_all(tmp_path / "a.tif", (texture(400), options), (label(90, 60), {}))
     expected = openslide.OpenSlide(path).read_region((100, 37), 0, (300, 224)).convert("RGB")
     assert open_slide(path).read((100, 37), (300, 224), (300, 224)).tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize(("others", "junk"), [([], b"\xff\xd9"), ([(label(90, 60), {})], None)])
+def test_a_damaged_jpeg_tile_is_reported(tmp_path, texture, others, junk):
+    path = write_all(tmp_path / "a.tif", (texture(256), TILED | {"compression": "jpeg"}), *others)
+    with tifffile.TiffFile(path) as tiff, path.open("r+b") as file:
+        half = tiff.pages[0].databytecounts[1] // 2
+        file.seek(tiff.pages[0].dataoffsets[1] + half + 1)
+        file.write(junk or bytes(half))
+    with pytest.raises(CaseError, match=r"a\.tif cannot be read"):
+        whole(path)
 
 
 @pytest.mark.parametrize("bits", [10, 12, 14, 16])
@@ -142,8 +163,10 @@ def test_deep_colour_keeps_its_tones(tmp_path, texture, bits):
     write_all(tmp_path / "tiled.ome.tif", (deep, TILED))
     write_all(tmp_path / "float.tif", (deep.astype(np.float32) / (2**bits - 1), TILED))
     (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(deep, level=1))
+    (tmp_path / "a.jp2").write_bytes(imagecodecs.jpeg2k_encode(deep))
     for path in tmp_path.iterdir():
-        np.testing.assert_array_equal(whole(path), texture(200), err_msg=path.name)
+        rounding = int(path.suffix == ".jp2")
+        np.testing.assert_allclose(whole(path).astype(int), texture(200), atol=rounding)
 
 
 @pytest.mark.parametrize("mode", ["P", "CMYK", "1", "L", "LA", "RGBA", "YCbCr"])
