@@ -23,7 +23,6 @@ from icl_eval.data.labels import read_labels  # noqa: E402
 from icl_eval.metrics.labels.scores import label_in_report, score_labels  # noqa: E402
 from icl_eval.models.classifiers.network import CLASSIFIERS  # noqa: E402
 from icl_eval.models.generators.network import GENERATORS  # noqa: E402
-from icl_eval.report.labels import print_label_scores  # noqa: E402
 from icl_eval.training.api import train  # noqa: E402
 from tests.bags import answers, arrangement_bags, finding_bags  # noqa: E402
 
@@ -46,7 +45,7 @@ def show(data, column: str, arms: dict[str, dict[str, str]]) -> None:
         for name, arm in (arms | {f"{first}, shuffled": shuffled}).items()
     }
     patients = {case.id: case.patient for case in data.cases}
-    print_label_scores(score_labels(column, stated, truth, patients))
+    print(score_labels(column, stated, truth, patients).table().round(3).to_string(index=False))
     print(flush=True)
 
 

@@ -22,12 +22,13 @@ from common import DATA
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
+from icl_eval import Arm, make_report
 from icl_eval.data.prediction import Prediction
-from icl_eval.experiment.folder import RunFolder
 from icl_eval.metrics.results.audit import copied_share
 from icl_eval.metrics.results.scoring import score_arms
 from icl_eval.metrics.scorer import Scorer
-from icl_eval.report.page.write import write_report
+from icl_eval.runs.folder import RunFolder
+from icl_eval.runs.schema import CaseRecord, Run, RunConfig
 
 MODEL_FREE = ("copy-nearest", "consensus", "constant", "random", "random-same-hospital")
 GRID = [(0, None), (1, "nearest"), (3, "nearest"), (1, "random"), (3, "random")]
@@ -56,7 +57,7 @@ def make_run(path: Path, size: int) -> None:
         report = f"Case {number}. {real[number % len(real)]}"
         cases.append({"id": f"case-{number}", "report": report, "views": [view], **groups})
 
-    arms = {name: {"kind": "model-free"} for name in MODEL_FREE}
+    arms = {name: {"kind": "model-free", "method": name} for name in MODEL_FREE}
     for model in ("small", "medium", "large"):
         for k, selector in GRID:
             settings = {"model": model, "k": k, "selector": selector, "visual_mode": "pixels"}
@@ -70,7 +71,7 @@ def make_run(path: Path, size: int) -> None:
             text = " ".join(map(" ".join, pieces)) if "k" in settings else texts[0]
             rows.append(
                 Prediction(
-                    arm=name,
+                    axes=Arm(name=name, **settings),
                     prediction=text,
                     reference=case["report"],
                     patient=case["id"],
@@ -78,17 +79,21 @@ def make_run(path: Path, size: int) -> None:
                     similarities=tuple(round(rng.random(), 6) for _ in shown),
                     copied=copied_share(text, texts),
                     **{key: case[key] for key in ("id", "hospital", "category")},
-                    **settings,
                 )
             )
-    folder.write_config({"example_words": 100})
-    folder.write_rows(rows, [])
-    folder.write_scores(score_arms(rows, Scorer()), None, cases)
+    run = Run(
+        folder=path,
+        config=RunConfig(format_version=2, example_words=100),
+        predictions=tuple(rows),
+        cases={case["id"]: CaseRecord(**case) for case in cases},
+        scores=score_arms(rows, Scorer()),
+    )
+    folder.write(run)
 
 
 def measure(path: Path) -> None:
     start = time.perf_counter()
-    page_file = write_report(path)
+    page_file = make_report(path)
     print(f"written after scoring: {time.perf_counter() - start:.1f} s")
     start = time.perf_counter()
     command = [sys.executable, "-m", "icl_eval", "report", str(path)]

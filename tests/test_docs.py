@@ -42,7 +42,7 @@ def test_examples_run(page, cli, tmp_path, monkeypatch):
     shutil.copy(tmp_path / "slides" / "s0.png", tmp_path / "new-slide.png")
     tiny_models.save_model("llava", tmp_path / SMOLVLM)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("icl_eval.experiment.settings.TOKENS_A_WORD", 1)
+    monkeypatch.setattr("icl_eval.methods.pipeline.TOKENS_A_WORD", 1)
     names = {}
     for language, code in TESTED.findall(page.read_text()):
         if language == "python":

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from icl_eval.backbones.protocol import Failure, Generation, Request
+from icl_eval.backbones.thoughts import apart_from_thoughts
 from icl_eval.prompting.messages import Messages, with_images_in
 from icl_eval.support.files import digest
 from icl_eval.support.lines import append_line, read_lines
@@ -21,8 +22,8 @@ class TooLong:
 Answer = Generation | TooLong
 
 
-def answer_key(fingerprint: str, messages: Messages, max_new_tokens: int) -> str:
-    return digest(fingerprint, with_images_in(messages, Path()), max_new_tokens)
+def answer_key(fingerprint: str, messages: Messages, *decoding: float) -> str:
+    return digest(fingerprint, with_images_in(messages, Path()), *decoding)
 
 
 class AnswerLog:
@@ -40,6 +41,9 @@ class AnswerLog:
     def get(self, key: str) -> Answer | None:
         return self._answers.get(key)
 
+    def texts(self) -> dict[str, str]:
+        return {key: a.text for key, a in self._answers.items() if isinstance(a, Generation)}
+
     def add(self, request: Request, result: Generation | Failure) -> None:
         record: dict[str, Any] = {"key": request.id}
         if isinstance(result, Failure):
@@ -52,6 +56,7 @@ class AnswerLog:
                 "output_tokens": result.output_tokens,
                 "messages": with_images_in(result.messages or request.messages, Path()),
             }
+            record |= {"thoughts": result.thoughts} if result.thoughts else {}
         self._folder.mkdir(parents=True, exist_ok=True)
         append_line(self._part, record)
         self._answers[request.id] = _parse(record)
@@ -72,10 +77,12 @@ class AnswerLog:
 def _parse(record: dict[str, Any]) -> Answer:
     if record["finish"] == "too-long":
         return TooLong()
-    return Generation(
+    generation = Generation(
         id=record["key"],
+        thoughts=record.get("thoughts"),
         text=record["text"],
         finish=record["finish"],
         prompt_tokens=record["prompt_tokens"],
         output_tokens=record["output_tokens"],
     )
+    return apart_from_thoughts(generation)  # Format 1 kept them in the text.

@@ -1,26 +1,29 @@
 """A user's own backbone: an object with `generate`, or a function from messages to text."""
 
 import copy
-import importlib
+import inspect
 import logging
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
-from icl_eval.backbones.protocol import Backbone, Failure, Generation, Model, Request
+from icl_eval.backbones.protocol import Backbone, Failure, Generation, Model, ModelOptions, Request
+from icl_eval.plugins import name_of
 from icl_eval.prompting.messages import Messages
 from icl_eval.support.errors import InputError, first_line
 from icl_eval.support.files import digest
 
 Custom = Backbone | Callable[[Messages], str]
+SAMPLING = ("temperature", "seed")  # A function gets those that it has a parameter for.
 log = logging.getLogger(__name__)
 
 
 class CustomModel(Model):
-    def __init__(self, target: Any, *, name: str | None = None) -> None:
+    def __init__(self, target: Any, options: ModelOptions, *, name: str | None = None) -> None:
+        own = dict(options.model_option)
         if isinstance(target, type):
-            target = target()
+            _require_options(target, (), own)
+            target, own = target(**own), {}
         if hasattr(target, "generation_config") or not (
             callable(target) or hasattr(target, "generate")
         ):
@@ -28,13 +31,20 @@ class CustomModel(Model):
                 f"A {type(target).__name__} cannot be a model here. Give a hub id or folder, a "
                 "function from messages to text, or an object with generate(requests)."
             )
-        self._target = target
-        own_name = getattr(target, "name", getattr(target, "__name__", type(target).__name__))
-        self.name = name or str(own_name)
-        self.sees_images = getattr(target, "sees_images", True)
+        self._target, self.name = target, name or name_of(target)
+        self.sees_images = getattr(target, "sees_images", True) and not options.text_only
+        self._options = dict(options.model_option)
+        if not hasattr(target, "generate"):
+            if own:
+                _require_options(target, ([],), own)
+            self._function = partial(target, **own)
+            self._sampling = [each for each in SAMPLING if _takes(target, each)]
+            self.samples = "temperature" in self._sampling
+        elif own:
+            raise InputError(f"{self.name} is already made, so takes no options. Give its class.")
         if (fingerprint := getattr(target, "fingerprint", None)) is not None:
             # With the name, two unrelated backbones that both say 'v1' never share answers.
-            self.fingerprint = digest(self.name, fingerprint)
+            self.fingerprint = digest(self.name, fingerprint, *filter(None, [self._options]))
 
     def generate(self, requests: Iterable[Request]) -> Iterator[Generation | Failure]:
         if not hasattr(self._target, "generate"):
@@ -48,9 +58,7 @@ class CustomModel(Model):
                 yield result
         except InputError:
             raise
-        except (
-            Exception
-        ) as error:  # What it had answered is kept; the rest is asked again next time.
+        except Exception as error:  # What it had answered is kept; the rest is asked again later.
             log.exception("%s stopped with an error.", self.name)
             yield from (_failure(id_, error) for id_ in unanswered)
 
@@ -66,29 +74,30 @@ class CustomModel(Model):
     def close(self) -> None:
         getattr(self._target, "close", lambda: None)()
 
+    def release(self) -> None:
+        """A user's `close` is called once, at the end, so it need not load again."""
+
     def _call(self, request: Request) -> Generation | Failure:
+        sampling = {name: getattr(request, name) for name in self._sampling if request.temperature}
         try:
-            text = self._target(copy.deepcopy(request.messages))
+            text = self._function(copy.deepcopy(request.messages), **sampling)
         except Exception as error:  # One bad case does not stop the others.
             return _failure(request.id, error)
         return _checked(Generation(id=request.id, text=text))
 
 
-def import_attribute(spec: str) -> Any:
-    """The object that `module:attribute` names. The working folder is searched too."""
-    module, _, attribute = spec.partition(":")
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+def _require_options(target: Any, first: tuple[Any, ...], options: Mapping[str, Any]) -> None:
     try:
-        target = importlib.import_module(module.removesuffix(".py"))
-        for name in attribute.split("."):
-            target = getattr(target, name)
-    except (ImportError, AttributeError) as error:
-        raise InputError(
-            f"--model {spec}: {first_line(error)}. Give module:attribute, with the module "
-            "installed or in the working folder."
-        ) from error
-    return target
+        inspect.signature(target).bind(*first, **options)
+    except TypeError as error:
+        raise InputError(f"{name_of(target)}: {error}. Check --model-option NAME=VALUE.") from error
+
+
+def _takes(function: Any, name: str) -> bool:
+    try:
+        return name in inspect.signature(function).parameters
+    except ValueError:  # Some built-in functions state none.
+        return False
 
 
 def _failure(id_: str, error: Exception) -> Failure:

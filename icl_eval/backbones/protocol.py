@@ -86,7 +86,11 @@ class Model:
         raise NotImplementedError
 
     def close(self) -> None:
-        """Free memory for the next model."""
+        """Its arms are done."""
+
+    def release(self) -> None:
+        """Free memory for another model. It may be asked again afterwards."""
+        self.close()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -98,3 +102,4 @@ class ModelOptions:
     concurrency: int = 8
     timeout: float = 600
     text_only: bool = False
+    model_option: Mapping[str, Any] = field(default_factory=dict)  # For a user's own backbone.

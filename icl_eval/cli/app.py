@@ -9,7 +9,7 @@ from pathlib import Path
 import typer
 
 from icl_eval.cli import curate, report, retrieval, run, scoring, slides, train
-from icl_eval.report.layout import printable
+from icl_eval.report.phrases import printable
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import MOVE_THE_CACHE, cache_root
 

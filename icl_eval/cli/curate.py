@@ -3,20 +3,19 @@
 import logging
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from icl_eval.cli import options
-from icl_eval.cli.options import flag, given, option
-from icl_eval.report.layout import printable
+from icl_eval.cli.options import MODEL_HELP, command, flag, given, option
+from icl_eval.report.phrases import printable
 from icl_eval.support.errors import count
 
 commands = typer.Typer()
 log = logging.getLogger(__name__)
 
 
-@commands.command()
+@command(commands, "splits", "seed", "dtype", "device", "trust_remote_code", "base_url", "timeout")
 def curate(
     pdfs: Annotated[
         Path, typer.Argument(help="A folder of report PDFs, or a table with id and text.")
@@ -33,9 +32,7 @@ def curate(
     all_slides: Annotated[
         bool | None, flag("--all-slides", "Keep frozen sections and normal tissue too.")
     ] = None,
-    splits: options.Splits = None,
-    seed: options.Seed = None,
-    model: Annotated[str | None, option("M", f"Summarise with it. {options.MODEL_HELP}")] = None,
+    model: Annotated[str | None, option("M", f"Summarise with it. {MODEL_HELP}")] = None,
     prompt: Annotated[
         str | None, option("NAME", "The summary prompt: pathtext, or a Jinja file.")
     ] = None,
@@ -43,11 +40,7 @@ def curate(
         Path | None, option("FILE", "Fit the filter on a table with text, summary and label.")
     ] = None,
     max_new_tokens: Annotated[int | None, option("N", "Of a summary. Default: 512.")] = None,
-    dtype: options.Dtype = None,
-    device: options.Device = None,
-    trust_remote_code: options.TrustRemoteCode = None,
-    base_url: options.BaseUrl = None,
-    timeout: options.Timeout = None,
+    **settings: Any,
 ) -> None:
     """Turn report PDFs into a table that `run` reads. Run it again to resume."""
     settings = given(locals())

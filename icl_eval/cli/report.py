@@ -1,28 +1,35 @@
 """The `report` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from icl_eval.report.layout import printable
+from icl_eval.cli.options import command, given, option
+from icl_eval.cli.scoring import Export, References
+from icl_eval.experiment.settings import SCORING
+from icl_eval.report.phrases import printable
 
 commands = typer.Typer()
 
 
-@commands.command()
+@command(commands, *SCORING, repeatable=SCORING)
 def report(
-    run: Annotated[Path, typer.Argument(help="The folder of a finished run.")],
-    export: Annotated[
+    runs: Annotated[
+        list[str], typer.Argument(help="A finished run; or several runs and prediction files.")
+    ],
+    export: Export = None,
+    out: Annotated[
         Path | None,
-        typer.Option(
-            metavar="DIR", help="Also write tables (Markdown, CSV, LaTeX) and plots (SVG, PDF)."
-        ),
+        option("FILE.html", "Where the page goes. One run's is RUN/report.html by default."),
     ] = None,
+    references: References = None,
+    **settings: Any,
 ) -> None:
-    """Write RUN/report.html, one page that works offline."""
+    """Write one page that works offline. Several runs or files are scored into one table."""
+    arguments = given(locals(), "runs")
     from icl_eval.report import api
 
-    print(printable(f"The report is in {api.make_report(run, export=export)}"))
+    print(printable(f"The report is in {api.make_report(runs, **arguments)}"))
     if export is not None:
         print(printable(f"Tables and plots are in {export}"))

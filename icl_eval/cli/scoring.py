@@ -2,105 +2,89 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from icl_eval.cli.score_options import (
-    LengthOption,
-    MetricsOption,
-    NerOption,
-    ProtocolOption,
-    VocabularyOption,
-)
+from icl_eval.cli.options import Details, command, flag, option
+from icl_eval.experiment.settings import SCORING
 from icl_eval.support.errors import InputError, count
-
-if TYPE_CHECKING:
-    from icl_eval.metrics.api import ScoreOptions
 
 commands = typer.Typer()
 log = logging.getLogger(__name__)
 
-ReferencesOption = Annotated[
+References = Annotated[
     Path | None,
-    typer.Option(
-        metavar="REPORTS", help="Take references, patients and categories from here, joined by id."
-    ),
+    option("REPORTS", "Take references, patients and categories from here, joined by id."),
 ]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON rather than tables.")]
-SeedOption = Annotated[int, typer.Option(metavar="N", help="Seed of the bootstrap.")]
-SIDE_HELP = "RUN:ARM, or a prediction file."
+Json = Annotated[bool, flag("--json", "Print JSON rather than tables.")]
+Export = Annotated[
+    Path | None, option("DIR", "Also write tables (Markdown, CSV, LaTeX) and plots (SVG, PDF).")
+]
+SIDE_HELP = "A prediction file, RUN:ARM, or a whole run."
 
 
-@commands.command()
+@command(commands, *SCORING, repeatable=SCORING)
 def score(
-    file: Annotated[
-        Path, typer.Argument(help="A run, or a table with id, prediction and reference.")
+    files: Annotated[
+        list[str], typer.Argument(help="Runs, or tables with id, prediction and reference.")
     ],
-    references: ReferencesOption = None,
-    as_json: JsonOption = False,
-    per_case: Annotated[
-        Path | None, typer.Option(metavar="FILE.csv", help="Also write each case's scores.")
-    ] = None,
+    references: References = None,
+    as_json: Json = False,
+    per_case: Annotated[Path | None, option("FILE.csv", "Also write each case's scores.")] = None,
     by: Annotated[
-        str | None,
-        typer.Option(metavar="LIST", help="Also print scores by category, hospital or both."),
+        str | None, option("LIST", "Also print scores by category, hospital or both.")
     ] = None,
-    protocol: ProtocolOption = None,
-    metrics: MetricsOption = None,
-    length: LengthOption = None,
-    vocabulary: VocabularyOption = None,
-    ner: NerOption = None,
-    seed: SeedOption = 0,
+    export: Export = None,
+    details: Details = False,
+    **settings: Any,
 ) -> None:
-    """Score generated reports, with 95% intervals over patients."""
-    from icl_eval.metrics.api import score_file
+    """Score generated reports in one table, with 95% intervals over patients."""
     from icl_eval.metrics.results.scoring import BREAKDOWNS
     from icl_eval.report.terminal import print_scores
+    from icl_eval.runs.comparing import score_file
     from icl_eval.support.spreadsheet import write_csv
 
     groups = [name.strip() for name in by.split(",")] if by else []
     if not set(groups) <= set(BREAKDOWNS):
         raise InputError(f"--by takes {' or '.join(BREAKDOWNS)}, not '{by}'.")
-    _protect_inputs(per_case, [file, references, vocabulary])
-    options = _options(protocol, metrics, length, vocabulary, ner, seed)
-    scores = score_file(file, references=references, **options)
+    _protect_inputs(per_case, [*files, references, settings.get("vocabulary")])
+    write_exports = _exporter(export, [*files, references])
+    scores = score_file(files, references=references, **settings)
     if per_case:
         write_csv(scores.per_case(), per_case)
+    write_exports(scores)
     if as_json:
         _print_json(scores.to_dict())
     else:
-        print_scores(scores, by=groups)
+        print_scores(scores, by=groups, details=details)
 
 
-@commands.command()
+@command(commands, *SCORING, repeatable=SCORING)
 def compare(
     a: Annotated[str, typer.Argument(help=SIDE_HELP)],
-    b: Annotated[str, typer.Argument(help=SIDE_HELP)],
-    references: ReferencesOption = None,
-    as_json: JsonOption = False,
-    protocol: ProtocolOption = None,
-    metrics: MetricsOption = None,
-    length: LengthOption = None,
-    vocabulary: VocabularyOption = None,
-    ner: NerOption = None,
-    seed: SeedOption = 0,
+    b: Annotated[list[str], typer.Argument(help=f"{SIDE_HELP} Each is compared with A.")],
+    references: References = None,
+    as_json: Json = False,
+    export: Export = None,
+    **settings: Any,
 ) -> None:
     """Paired differences, B minus A, with intervals and p-values."""
-    from icl_eval.metrics import api
     from icl_eval.report.terminal import print_comparison
+    from icl_eval.runs import comparing
 
-    options = _options(protocol, metrics, length, vocabulary, ner, seed)
-    paired = api.compare(a, b, references=references, **options)
+    write_exports = _exporter(export, [a, *b, references])
+    paired = comparing.compare(a, *b, references=references, **settings)
+    write_exports(paired.scores)
     if as_json:
         _print_json(paired.to_dict())
     else:
-        print_comparison(paired)
+        print_comparison(paired.scores)
 
 
-@commands.command()
+@command(commands)
 def extract(
     file: Annotated[Path, typer.Argument(help="A table of reports or of predictions.")],
     out: Annotated[Path, typer.Option(metavar="FILE.csv", help="Where to write the findings.")],
@@ -118,35 +102,26 @@ def extract(
     log.info("Wrote the findings of %s to %s.", count(len(findings), "report"), out)
 
 
-def _options(
-    protocol: str | None,
-    metrics: str | None,
-    length: str | None,
-    vocabulary: str | None,
-    ner: str | None,
-    seed: int,
-) -> "ScoreOptions":
-    return {
-        "protocol": protocol or "first100",
-        "metrics": metrics,
-        "length": length,
-        "vocabulary": vocabulary,
-        "ner": ner,
-        "seed": seed,
-    }
+def _exporter(folder: Path | None, inputs: Sequence[Path | str | None]) -> Callable[[Any], None]:
+    if folder is None:
+        return lambda scores: None
+    from icl_eval.report.api import export_tables, require_export_folder
+
+    require_export_folder(folder, inputs)
+    return lambda scores: export_tables(scores, None, folder)
 
 
 def _protect_inputs(out: Path | None, inputs: Sequence[Path | str | None]) -> None:
     if out and any(path and Path(path).resolve() == out.resolve() for path in inputs):
         raise InputError(f"{out} is an input and would be overwritten. Choose another name.")
     if out:
-        from icl_eval.experiment.folder import require_not_run_file
+        from icl_eval.runs.folder import require_not_run_file
 
         require_not_run_file(out)
 
 
 def _print_json(content: dict[str, Any]) -> None:
-    from icl_eval.report.layout import printable
+    from icl_eval.report.phrases import printable
 
     for note in content["notes"]:
         log.warning("%s", printable(note))

@@ -1,13 +1,12 @@
 """The `train` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from icl_eval.cli import options as shared
-from icl_eval.cli.options import flag, given, option
-from icl_eval.report.layout import printable
+from icl_eval.cli.options import Reports, command, dataset, flag, given, option
+from icl_eval.report.phrases import printable
 from icl_eval.support.errors import InputError
 from icl_eval.support.processes import processes
 
@@ -18,13 +17,14 @@ KINDS_HELP = (
 )
 
 
-@commands.command()
+@command(commands, "splits", "labels", "seed", "dtype", "device")
 def train(
     kind: Annotated[str, typer.Argument(help=KINDS_HELP)],
-    reports: shared.Reports,
-    features: shared.Features,
+    reports: Reports,
+    features: Annotated[
+        str, option("PATH", "The features: a folder of files, a table, or module:attribute.")
+    ],
     out: Annotated[Path, option("CHECKPOINT", "Its folder. Run again to resume.")],
-    splits: shared.Splits = None,
     model: Annotated[str | None, option("BASE", "pathgenic's language model or VLM.")] = None,
     context: Annotated[
         str | None, option("LIST", "pathgenic: guideline,feedback in its training prompts.")
@@ -33,7 +33,6 @@ def train(
         int | None, option("N", "pathgenic: examples in its training prompts.", "--k")
     ] = None,
     label: Annotated[str | None, option("COLUMN", "What a classifier predicts.")] = None,
-    labels: shared.Labels = None,
     epochs: Annotated[int | None, option("N", "Default: the paper's.")] = None,
     learning_rate: Annotated[float | None, option("X", "Default: the paper's.")] = None,
     batch_size: Annotated[int | None, option("N", "Cases in a forward pass.")] = None,
@@ -45,25 +44,27 @@ def train(
     gradient_checkpointing: Annotated[
         bool | None, flag("--gradient-checkpointing", "Trade time for memory.")
     ] = None,
-    seed: shared.Seed = None,
-    dtype: shared.Dtype = None,
-    device: shared.Device = None,
     others: Annotated[
         list[str] | None,
         option("NAME=VALUE", "Any other setting of the kind. Repeatable.", "--set"),
     ] = None,
+    **settings: Any,
 ) -> None:
     """Train a report generator or a slide classifier on features."""
-    settings = given(locals(), "kind", "reports", "features", "splits", "others")
-    from icl_eval.data.dataset import load_dataset
+    settings = given(locals(), "kind", "reports", "features", "others")
     from icl_eval.training import api
 
     for text in others or ():
         name, equals, value = text.partition("=")
         if not equals:
             raise InputError(f"--set {text}: write NAME=VALUE.")
-        settings[name.replace("-", "_")] = value
-    data = load_dataset(reports, features=features, splits=splits, seed=seed or 0)
+        if (name := name.replace("-", "_")) in settings:
+            raise InputError(f"{name} is given twice. It takes one value.")
+        settings[name] = value
+    data = dataset(
+        reports, {n: settings[n] for n in ("splits", "seed") if n in settings}, features=features
+    )
+    settings.pop("splits", None)
     trained = api.train(kind, data, **settings)
     if processes().is_main:
         kept = f"epoch {trained.best_epoch} of {len(trained.epochs)}"

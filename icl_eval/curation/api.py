@@ -114,7 +114,7 @@ def curate(
         texts, rejected = _clean(paired, pages, workspace)
         reports = texts
         if writer:
-            asker = Asker.of(writer, AnswerLog(folder / "answers"))
+            asker = Asker(writer, AnswerLog(folder / "answers"))
             summariser = Summariser(asker=asker, prompt=template, max_new_tokens=max_new_tokens)
             with closing(writer):
                 summaries = summariser.summarise(texts)

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from icl_eval.data.case import Case
+from icl_eval.data.feature_sets import named_sets
 from icl_eval.data.features.folder import FeatureFolder
 from icl_eval.data.features.sources import FeatureSource, describe_features, open_features
 from icl_eval.data.features.store import FeatureStore
@@ -39,6 +40,8 @@ class Dataset:
     # Files among the slides that are never read, each with what it is.
     set_aside: tuple[tuple[SlideFile, str], ...] = field(default=(), repr=False)
     notes: tuple[str, ...] = field(repr=False)
+    # With several sets of features: the dataset with each alone, by name. `store` is the first.
+    feature_sets: Mapping[str, "Dataset"] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return len(self.cases)
@@ -46,6 +49,21 @@ class Dataset:
     @property
     def has_splits(self) -> bool:
         return any(case.split for case in self.cases)
+
+    @property
+    def has_drawn_splits(self) -> bool:
+        return bool(self.sources.splits and is_shares(self.sources.splits))
+
+    def described(self) -> dict[str, Any]:
+        """Its sources as an experiment file gives them."""
+        names = ("reports", "slides", "features", "splits")
+        plain = {name: (value := getattr(self.sources, name)) and str(value) for name in names}
+        several = [f"{name}={own.sources.features}" for name, own in self.feature_sets.items()]
+        return plain | ({"features": several} if several else {})
+
+    def require_one_feature_set(self, command: str) -> None:
+        if self.feature_sets:
+            raise InputError(f"`{command}` takes one set of features. Give one.")
 
     def split(self, name: Literal["train", "val", "test"]) -> tuple[Case, ...]:
         """The cases of one split; with no splits, every case."""
@@ -67,7 +85,7 @@ class Dataset:
     def linked(self, shared: Iterable[Link]) -> Self:
         """Tie the cases that share a slide. Drawn splits are drawn again, to keep them together."""
         cases, notes = link(self.cases, shared)
-        if notes and self.sources.splits and is_shares(self.sources.splits):
+        if notes and self.sources.splits and self.has_drawn_splits:
             cases = tuple(apply_splits(list(cases), self.sources.splits, seed=self.sources.seed)[0])
         return replace(self, cases=cases, notes=(*self.notes, *notes))
 
@@ -101,11 +119,30 @@ def load_dataset(
     reports: StrPath,
     *,
     slides: StrPath | None = None,
-    features: FeatureSource | None = None,
+    features: FeatureSource | Sequence[FeatureSource] | Mapping[str, StrPath] | None = None,
     splits: SplitSpec | None = None,
     seed: int = 0,
 ) -> Dataset:
-    """Read the reports and find each one's files. No slide or feature bag is loaded yet."""
+    """Read the reports and find each one's files. No slide or feature bag is loaded yet.
+
+    Several sets of `features`, in a list or by name, are compared in one run.
+    """
+    sets = named_sets(features)
+    first, *others = [*sets.values()] or [None]
+    data = _load(reports, slides, first, splits, seed)
+    if not others:
+        return data
+    each = [data, *(_load(reports, None, source, splits, seed) for source in others)]
+    return replace(data, feature_sets=dict(zip(sets, each, strict=True)))
+
+
+def _load(
+    reports: StrPath,
+    slides: StrPath | None,
+    features: FeatureSource | None,
+    splits: SplitSpec | None,
+    seed: int,
+) -> Dataset:
     read = read_reports(reports, splits=splits, seed=seed)
     slides = Path(slides).absolute() if slides else None
     listing = list_slides(slides, named=names_given(read.cases)) if slides else Listing([], [])

@@ -28,7 +28,8 @@ def read_labels(data: Dataset, column: str, file: StrPath | None = None) -> dict
     if file is None and key in ("category", "hospital"):
         found = {case.id: unpadded(getattr(case, key) or "") for case in data.cases}
     else:
-        rows = _label_rows(path, column, is_reports=file is None)
+        advice = "Correct --label, or give --labels a table with that column."
+        rows = column_rows(path, column, is_reports=file is None, advice=advice)
         found = _join(data.cases, rows, key, path)
     labels = {id_: label for id_, label in found.items() if not is_missing(label)}
     if not labels:
@@ -39,7 +40,7 @@ def read_labels(data: Dataset, column: str, file: StrPath | None = None) -> dict
     return dict(zip(labels, one_spelling(labels.values()), strict=True))
 
 
-def _label_rows(path: Path, column: str, *, is_reports: bool) -> list[Row]:
+def column_rows(path: Path, column: str, *, is_reports: bool, advice: str) -> list[Row]:
     key = heading_key(column)
     if is_reports and not _is_table(path):
         rows = list(report_rows(path))
@@ -51,8 +52,7 @@ def _label_rows(path: Path, column: str, *, is_reports: bool) -> list[Row]:
         rows, headings = list(table.rows), list(filter(None, table.headings))
     if key not in headings:
         raise InputError(
-            f"{path} has no column '{column}' (it has: {some(headings, 12)}). "
-            "Correct --label, or give --labels a table with that column."
+            f"{path} has no column '{column}' (it has: {some(headings, 12)}). {advice}"
         )
     return rows
 

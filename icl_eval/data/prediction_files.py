@@ -1,24 +1,20 @@
-"""Reads generated reports: a run's, or another system's in any of the usual forms."""
+"""Reads another system's generated reports, in any of the usual forms."""
 
-import json
-import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from icl_eval.data.arm import Arm
 from icl_eval.data.case import Case
 from icl_eval.data.identity.patients import infer_patients, known_hospital
 from icl_eval.data.numerals import as_in_reports
 from icl_eval.data.prediction import Prediction
 from icl_eval.data.report_files import COLUMNS as REPORT_COLUMNS
 from icl_eval.data.tables import Headings, Row, read_json, read_table, record_row, why_no_text
-from icl_eval.support.errors import InputError, count, first_line, some
-from icl_eval.support.files import StrPath
+from icl_eval.support.errors import InputError, count, some
 
-RUN_FILE = "predictions.jsonl"
-FIELDS = frozenset(field.name for field in fields(Prediction))
 COLUMNS: Headings = {
     "id": ("id", "slide_id", "case_id", "image_id"),
     "prediction": (
@@ -37,30 +33,15 @@ COLUMNS_BESIDE_REFERENCES: Headings = {
     **COLUMNS,
     "prediction": (*COLUMNS["prediction"], "report", "text", "caption"),
 }
-log = logging.getLogger(__name__)
 
 
-def read_predictions(
-    path: StrPath, *, references: Sequence[Case] | None = None
-) -> list[Prediction]:
-    """Read a file or a run folder. `references` supply each id's report, patient and the like."""
-    path = Path(path)
-    if path.is_dir():
-        if not (path / RUN_FILE).is_file():
-            raise InputError(f"{path} has no {RUN_FILE}. Give a run folder or a prediction file.")
-        path /= RUN_FILE
-    if is_run(path):
-        predictions = list(_run_lines(path))
-    else:
-        predictions = _imported(path, has_references=references is not None)
-        if predictions and references is not None:
-            _require_own_text(path, references)
-            ids = as_in_reports((row.id for row in predictions), (c.id for c in references), path)
-            predictions = [replace(row, id=ids[row.id]) for row in predictions]
-    if not predictions:
-        raise InputError(f"{path} has no predictions.")
-    refuse_duplicates(predictions, where=str(path))
-    return predictions if references is None else _joined(path, predictions, references)
+def read_prediction_file(path: Path, references: Sequence[Case] | None) -> list[Prediction]:
+    predictions = _imported(path, has_references=references is not None)
+    if predictions and references is not None:
+        _require_own_text(path, references)
+        ids = as_in_reports((row.id for row in predictions), (c.id for c in references), path)
+        predictions = [replace(row, id=ids[row.id]) for row in predictions]
+    return predictions
 
 
 def unpredicted_notes(predictions: Sequence[Prediction], references: Sequence[Case]) -> list[str]:
@@ -75,52 +56,13 @@ def unpredicted_notes(predictions: Sequence[Prediction], references: Sequence[Ca
     return [note] if missing else []
 
 
-def is_run(path: Path) -> bool:
-    """Is this a run folder, or a file whose lines a run wrote?"""
-    if path.suffix != ".jsonl" or not path.is_file():
-        return path.is_dir()
-    with path.open("rb") as file:
-        try:
-            first = json.loads(file.readline())
-        except ValueError:
-            return False
-    return isinstance(first, dict) and {"arm", "kind", "patient", "examples"} <= first.keys()
-
-
 def refuse_duplicates(predictions: Sequence[Prediction], *, where: str) -> None:
-    seen = Counter((row.arm, row.id) for row in predictions)
-    if repeated := {id: None for (_, id), times in seen.items() if times > 1}:
+    seen = Counter((row.arm, row.id, row.repeat) for row in predictions)
+    if repeated := {id: None for (_, id, _), times in seen.items() if times > 1}:
         raise InputError(
             f"{where}: duplicate ids: {some(repeated)}. Keep one prediction for each, "
             "or tell systems apart with an 'arm' column."
         )
-
-
-def _run_lines(path: Path) -> Iterator[Prediction]:
-    shared: dict[str, str] = {}  # Every arm repeats the references; one copy of each is kept.
-    with path.open("rb") as file:
-        for number, line in enumerate(file, start=1):
-            if line.isspace():
-                continue
-            try:
-                yield _run_line(json.loads(line), shared)
-            except (ValueError, TypeError, KeyError) as error:
-                if line.endswith(b"\n"):
-                    raise InputError(
-                        f"{path}, line {number} is not a run's prediction ({first_line(error)}). "
-                        "Delete the line, or repeat the run."
-                    ) from error
-                log.warning("%s: skipped the half-written last line.", path)
-
-
-def _run_line(record: dict[str, Any], shared: dict[str, str]) -> Prediction:
-    for name in ("arm", "id", "prediction", "reference", "patient"):
-        if not isinstance(record[name], str):
-            raise TypeError(f"'{name}' is not text")
-        record[name] = shared.setdefault(record[name], record[name])
-    for name in ("examples", "similarities"):
-        record[name] = tuple(record.get(name, ()))
-    return Prediction(**{name: record[name] for name in record.keys() & FIELDS})
 
 
 def _imported(path: Path, *, has_references: bool) -> list[Prediction]:
@@ -134,9 +76,11 @@ def _imported(path: Path, *, has_references: bool) -> list[Prediction]:
     reports = [row["reference"] for row in cases.values()]
     stated = [row.stated("patient") for row in cases.values()]
     patients = dict(zip(cases, infer_patients(list(cases), reports, stated), strict=True))
+    names = {row["arm"]: row["arm"] or path.stem for row in rows}
+    arms = {cell: Arm(name=name, method=name) for cell, name in names.items()}
     return [
         Prediction(
-            arm=row["arm"] or path.stem,
+            axes=arms[row["arm"]],
             id=row["id"],
             prediction=row["prediction"],
             reference=row["reference"],
@@ -208,7 +152,7 @@ def _check(path: Path, row: Row, *, needs_reference: bool) -> None:
         )
 
 
-def _joined(
+def with_references(
     path: Path, predictions: Sequence[Prediction], references: Sequence[Case]
 ) -> list[Prediction]:
     cases = {case.id: case for case in references}

@@ -15,7 +15,9 @@ from icl_eval.data.dataset import Dataset
 from icl_eval.data.features.bags import Bags
 from icl_eval.data.features.store import Origin
 from icl_eval.data.identity.slides import link, same_vectors
-from icl_eval.experiment.settings import IndexSettings
+from icl_eval.experiment.settings import IndexSettings, Settings
+from icl_eval.retrieval.pools import Pools
+from icl_eval.retrieval.saved import SavedIndex
 from icl_eval.retrieval.vectors import (
     Vector,
     empty_cell_notes,
@@ -42,27 +44,29 @@ class Cohort:
     bags: Bags | None = None
     origin: Origin = field(default_factory=dict)
     views: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
+    asked: frozenset[str] = frozenset()  # The queries' ids, with those that have failed.
+    # With several sets of features: each one's vectors, by its name.
+    vector_sets: Mapping[str | None, Mapping[str, Vector]] = field(default_factory=dict)
+    saved: SavedIndex | None = None  # Where the pool is another cohort's.
+    saved_views: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, data: Dataset, queries: Sequence[Case]) -> Self:
+    def of(cls, data: Dataset, queries: Sequence[Case], pool: Sequence[Case] | None = None) -> Self:
         """A query with no file fails; a pool case with none is left out and counted."""
         data.require_files()
-        pool = data.split("train")
+        pool = data.split("train") if pool is None else pool
         absent = [case.id for case in pool if data.missing_file(case)]
         note = (
             f"Left out of the pool, having no file: {count(len(absent), 'case')} ({some(absent)})."
         )
         notes = [*data.notes, *([note] if absent else [])]
-        if queries and not data.has_splits:
-            notes.append(
-                "There are no splits: every case is a query, and the pool is everyone else."
-            )
         cohort = cls(
             queries=tuple(queries),
             pool=tuple(case for case in pool if not data.missing_file(case)),
             notes=tuple(notes),
+            asked=frozenset(query.id for query in queries),
         )
-        if not cohort.pool:
+        if pool and not cohort.pool:
             raise InputError(f"No pool case has its files. {data.missing_file(pool[0])}")
         return cohort.without({c.id: reason for c in queries if (reason := data.missing_file(c))})
 
@@ -76,7 +80,8 @@ class Cohort:
             ("pool case", self.pool, pool),
         ):
             if before and not after:
-                raise InputError(f"Every {role} failed. The first: {failures[before[0].id]}")
+                every = f"Every {role} failed. The first: " if len(before) > 1 else ""
+                raise CaseError(f"{every}{failures[before[0].id]}")
         return replace(self, queries=queries, pool=pool, failures={**self.failures, **failures})
 
     def with_vectors(self, data: Dataset, settings: IndexSettings) -> Self:
@@ -98,6 +103,40 @@ class Cohort:
         if data.store is None:  # Only now can a slide be told in a file of another format.
             cohort = cohort._linked(with_slide_vectors(cases, found.bags))
         return cohort.without(found.failures)
+
+    def with_other_features(self, data: Dataset, settings: IndexSettings) -> Self:
+        """A case needs every set, so that all are compared on the same pool and queries."""
+        if len(data.feature_sets) < 2:
+            return self
+        first, *others = data.feature_sets
+        cohort = replace(self, vector_sets={first: self.vectors})
+        for name in others:
+            own, ids = data.feature_sets[name], {c.id for c in (*cohort.pool, *cohort.queries)}
+            own.require_files()
+            assert own.store is not None
+            cases = [case for case in own.cases if case.id in ids]
+            failures = {case.id: reason for case in cases if (reason := own.missing_file(case))}
+            present = [case for case in cases if case.id not in failures]
+            found = vectors_from_features(present, own.store, settings.recipe().pooling)
+            cohort = replace(
+                cohort,
+                vector_sets={**cohort.vector_sets, name: found.vectors},
+                notes=(*cohort.notes, *empty_cell_notes(found.vectors)),
+            ).without({**failures, **found.failures})
+        return cohort
+
+    def pools(self, settings: Settings, **more: Any) -> Pools:
+        return Pools(
+            pool=self.pool,
+            queries=self.queries,
+            vectors=self.vector_sets or {None: self.vectors},
+            exclude=settings.exclude,
+            seed=settings.seed,
+            words=settings.word_limit,
+            recipe=self.saved.recipe if self.saved else settings.recipe(),
+            saved=self.saved.index if self.saved else None,
+            **more,
+        )
 
     def _linked(self, cases: Sequence[Case]) -> Self:
         linked, notes = link(cases, same_vectors(cases))
@@ -132,7 +171,9 @@ class Cohort:
 
         def draw(case: Case) -> tuple[Path, ...] | str:
             try:
-                views = make_views(case.slides, mpp=mpp, listed_mpp=case.listed_mpp, **options)
+                views = self.saved_views.get(case.id) or make_views(
+                    case.slides, mpp=mpp, listed_mpp=case.listed_mpp, **options
+                )
             except CaseError as error:
                 return str(error)
             return tuple(_copy(view, into) for view in views) if into else views

@@ -1,21 +1,18 @@
 """What a run would ask of each model, before anything is spent."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from icl_eval.backbones.answers import AnswerLog
-from icl_eval.backbones.asking import Unasked
 from icl_eval.backbones.loading import ModelSpec, ModelSpecs
-from icl_eval.backbones.protocol import Request
 from icl_eval.data.dataset import Dataset
-from icl_eval.experiment.folder import RunFolder, claim
-from icl_eval.experiment.history import History
+from icl_eval.experiment.generation import Generator
 from icl_eval.experiment.plan import make_plan
-from icl_eval.experiment.settings import Settings
+from icl_eval.experiment.resuming import Earlier
+from icl_eval.methods.pipeline import Pending
 from icl_eval.prompting.messages import image_paths, text_of
-from icl_eval.support.documents import validated
+from icl_eval.runs.folder import RunFolder, claim
 from icl_eval.support.errors import count
 from icl_eval.support.files import StrPath
 from icl_eval.support.processes import processes
@@ -51,32 +48,25 @@ def dry_run(
 ) -> list[Workload]:
     """Take `evaluate`'s arguments, call no model and leave `out` as it is."""
     processes().require_one("run --dry-run")
-    checked = validated(Settings, settings, "Settings")
-    requests: dict[str, dict[str, Request]] = defaultdict(dict)
-    saved: Counter[str] = Counter()
     with claim(None) as empty:
-        folder = empty if out is None else RunFolder(out)
-        history = History.of(folder)
-        plan = make_plan(data, model, checked, history, context_model=context_model, views=None)
-        answers = AnswerLog(folder.answers)
-        for name in (each.name for each in plan.roster.swept):
-            sweep = plan.sweep(name, answers, rehearse=True)
-            tasks = [t for t in plan.tasks if t.arm.model == name and t.arm in plan.requested]
-            results = sweep.run(sweep.with_notes(tasks))
-            saved[name] = sum(not isinstance(result, Unasked) for _, result in results)
-            requests[name] |= sweep.asker.unasked
-            for context in sweep.context.values():
-                requests[plan.roster.records[name].writer or name] |= context.writer.unasked
-    return [_workload(name, list(own.values()), saved[name]) for name, own in requests.items()]
+        earlier = Earlier.of(empty if out is None else RunFolder(out))
+        generator = Generator(make_plan(data, model, context_model, settings, earlier, views=None))
+        saved = {sweep.pipeline.model.name: len(sweep.saved) for sweep in generator.sweeps}
+        pending: dict[str, list[Pending]] = defaultdict(list, {name: [] for name in saved})
+        for each in generator.pending():
+            pending[each.model].append(each)
+        return [_workload(name, own, saved.get(name, 0)) for name, own in pending.items()]
 
 
-def _workload(model: str, requests: Sequence[Request], saved: int) -> Workload:
-    characters = sum(len(text_of(turn)) for request in requests for turn in request.messages)
+def _workload(model: str, pending: Sequence[Pending], saved: int) -> Workload:
+    prompts = [each.messages() if callable(each.messages) else each.messages for each in pending]
+    characters = sum(len(text_of(turn)) for messages in prompts for turn in messages)
+    unwritten = sum(each.unwritten_tokens for each in pending)
     return Workload(
         model=model,
-        requests=len(requests),
+        requests=len(pending),
         saved=saved,
-        images=sum(len(image_paths(request.messages)) for request in requests),
-        text_tokens=round(characters / CHARACTERS_A_TOKEN),
-        max_output_tokens=sum(request.max_new_tokens for request in requests),
+        images=sum(len(image_paths(messages)) for messages in prompts),
+        text_tokens=round(characters / CHARACTERS_A_TOKEN) + unwritten,
+        max_output_tokens=sum(each.max_new_tokens for each in pending),
     )

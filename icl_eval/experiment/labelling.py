@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Self
 
+from icl_eval.data.arm import Arm
 from icl_eval.data.case import Case
 from icl_eval.data.dataset import Dataset
 from icl_eval.data.labels import read_labels
@@ -14,8 +15,10 @@ from icl_eval.experiment.settings import Settings
 from icl_eval.methods.vote import majority
 from icl_eval.metrics.labels.reading import require_extractable
 from icl_eval.metrics.labels.scores import LabelScores, label_in_report, score_labels
+from icl_eval.metrics.protocols import first_words
 from icl_eval.models.checkpoint import Checkpoint
-from icl_eval.retrieval.selection import Retriever
+from icl_eval.retrieval.pools import Pools
+from icl_eval.runs.schema import LabelRecord
 from icl_eval.support.errors import InputError
 
 VOTE_ARM, VOTERS = "neighbour-vote", 5
@@ -56,28 +59,37 @@ class Labelling:
         return []
 
     def answers(
-        self, retriever: Retriever, reports: Sequence[Prediction], classes: Sequence[Prediction]
-    ) -> dict[str, dict[str, str | None]]:
+        self, pools: Pools, reports: Sequence[Prediction], classes: Sequence[Prediction]
+    ) -> tuple[LabelRecord, ...]:
         """Each arm's label for each labelled query; None where it gives none."""
         known = sorted(set(self.labels.values()))
         stated = cache(lambda text: label_in_report(text, self.column, known))
         answers: dict[str, dict[str, str | None]] = defaultdict(dict)
         for row in classes:
             answers[row.arm][row.id] = row.prediction
-        nearest = retriever.select("nearest", SEARCHED_FOR_VOTERS)
-        for query, examples in zip(retriever.queries, nearest, strict=True):
-            votes = [self.labels[case.id] for case, _ in examples if case.id in self.labels]
+        for query in pools.queries:
+            nearest = pools.offer(Arm(), query)[1][:SEARCHED_FOR_VOTERS]
+            votes = [self.labels[case.id] for case, _ in nearest if case.id in self.labels]
             answers[VOTE_ARM][query.id] = majority(votes[:VOTERS])
-        for row in reports:
-            answers[row.arm][row.id] = stated(row.prediction)
-        return {
-            arm: {id_: answer for id_, answer in own.items() if id_ in self.labels}
+        limit = min(row.axes.word_limit or 0 for row in reports) or None
+        for row in (row for row in reports if not row.repeat):
+            answers[row.arm][row.id] = stated(first_words(row.prediction, limit))
+        # A control that lacks some queries would take them from every arm.
+        controls = {row.arm for row in reports if row.kind == "control"}
+        return tuple(
+            LabelRecord(arm=arm, id=id_, prediction=answer, label=self.labels[id_])
             for arm, own in answers.items()
-        }
+            if arm not in controls or len(own) == len(pools.queries)
+            for id_, answer in own.items()
+            if id_ in self.labels
+        )
 
     def score(
-        self, answers: Mapping[str, Mapping[str, str | None]], queries: Sequence[Case], seed: int
+        self, records: Sequence[LabelRecord], queries: Sequence[Case], seed: int
     ) -> LabelScores:
+        answers: dict[str, dict[str, str | None]] = defaultdict(dict)
+        for record in records:
+            answers[record.arm][record.id] = record.prediction
         patients = {query.id: query.patient for query in queries if query.id in self.labels}
         truth = {id_: self.labels[id_] for id_ in patients}
         return score_labels(self.column, answers, truth, patients, seed=seed)

@@ -1,1 +1,1 @@
-"""Ways to produce a report other than prompting a model once."""
+"""What can vary between arms, and the one pipeline from a query and an arm to a report."""

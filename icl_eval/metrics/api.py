@@ -1,21 +1,16 @@
-"""Scoring from Python: lists of strings, prediction files and runs."""
+"""Scoring from Python: lists of strings, and single pairs."""
 
 import logging
-import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from icl_eval.data.case import Case
+from icl_eval.data.arm import Arm
 from icl_eval.data.identity.patients import infer_patients
 from icl_eval.data.prediction import Prediction
-from icl_eval.data.prediction_files import read_predictions, unpredicted_notes
 from icl_eval.data.tables import cell_text
-from icl_eval.metrics.names import TITLES
 from icl_eval.metrics.results.notes import ONE_PATIENT
-from icl_eval.metrics.results.paired import PairedScores, compare_sources
-from icl_eval.metrics.results.scoring import Scores, score_arms
+from icl_eval.metrics.results.schema import Scores
+from icl_eval.metrics.results.scoring import score_arms
 from icl_eval.metrics.scorer import Scorer
 from icl_eval.metrics.statistics.bootstrap import Estimate
 from icl_eval.support.errors import InputError
@@ -32,7 +27,8 @@ class ScoreOptions(TypedDict, total=False):
     """The keywords of `Scorer`."""
 
     protocol: str
-    metrics: Sequence[str] | None
+    metrics: Any
+    primary: Any
     length: int | Sequence[int] | Sequence[str] | None
     vocabulary: StrPath | None
     ner: str | None
@@ -73,25 +69,7 @@ def compute_metrics(generated: str, reference: str) -> dict[str, float]:
     for note in scores.notes:
         if note != ONE_PATIENT:
             log.warning("%s", note)
-    return {TITLES[key]: scores.arms[0].metrics[key].value for key in CARD_METRICS}
-
-
-def score_file(
-    path: StrPath, *, references: StrPath | None = None, **options: Unpack[ScoreOptions]
-) -> Scores:
-    """Score a prediction file or a run. `references` is a reports file, joined by id."""
-    scorer = Scorer(**options)
-    cases = _cases(references)
-    predictions = read_predictions(path, references=cases)
-    scores = score_arms(predictions, scorer)
-    return replace(scores, notes=(*unpredicted_notes(predictions, cases or ()), *scores.notes))
-
-
-def compare(
-    a: StrPath, b: StrPath, *, references: StrPath | None = None, **options: Unpack[ScoreOptions]
-) -> PairedScores:
-    """B minus A on the same cases. Each is a prediction file or 'RUN:ARM'."""
-    return compare_sources(os.fspath(a), os.fspath(b), Scorer(**options), _cases(references))
+    return {scores.scales[key].title: scores.arms[0].metrics[key].value for key in CARD_METRICS}
 
 
 def extract(
@@ -101,14 +79,6 @@ def extract(
     from icl_eval.metrics.clinical import table
 
     return table.extract(source, spans=spans)
-
-
-def _cases(references: StrPath | None) -> Sequence[Case] | None:
-    if references is None:
-        return None
-    from icl_eval.data.reports import read_reports
-
-    return read_reports(Path(references)).cases
 
 
 def _rows(
@@ -121,9 +91,10 @@ def _rows(
             raise InputError(
                 f"There are {len(ours)} predictions but {len(values)} {name}. Give one for each."
             )
+    arm = Arm(name="predictions", method="predictions")
     ids = [f"item {place}" for place in range(len(ours))]
     return [
-        Prediction(arm="predictions", id=id, prediction=text, reference=truth, patient=patient)
+        Prediction(axes=arm, id=id, prediction=text, reference=truth, patient=patient)
         for id, text, truth, patient in zip(
             ids, ours, theirs, infer_patients(ids, theirs, stated), strict=True
         )

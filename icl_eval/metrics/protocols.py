@@ -9,7 +9,7 @@ from icl_eval.support.errors import InputError
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Protocol:
+class ScoringProtocol:
     name: str
     # 'nltk': means over cases, as nltk and rouge-score give. 'coco': as pycocoevalcap gives.
     variants: Literal["nltk", "coco"]
@@ -18,6 +18,10 @@ class Protocol:
     clean: Callable[[str], list[str]] | None = None
     vocabulary_threshold: int | None = None  # Rarer training tokens become <unk>.
 
+    @property
+    def is_coco(self) -> bool:
+        return self.variants == "coco"
+
     def reference_length(self, length: int | None) -> int | None:
         return None if length is None else max(1, length - self.reference_shorter_by)
 
@@ -25,10 +29,10 @@ class Protocol:
 PROTOCOLS = {
     protocol.name: protocol
     for protocol in (
-        Protocol(name="first100", variants="nltk", length=100),
-        Protocol(name="full", variants="nltk"),
-        Protocol(name="coco", variants="coco"),
-        Protocol(
+        ScoringProtocol(name="first100", variants="nltk", length=100),
+        ScoringProtocol(name="full", variants="nltk"),
+        ScoringProtocol(name="coco", variants="coco"),
+        ScoringProtocol(
             name="histgen",
             variants="coco",
             length=100,
@@ -36,12 +40,14 @@ PROTOCOLS = {
             clean=histgen_tokens,
             vocabulary_threshold=10,
         ),
-        Protocol(name="pathtext", variants="coco", clean=pathtext_tokens, vocabulary_threshold=3),
+        ScoringProtocol(
+            name="pathtext", variants="coco", clean=pathtext_tokens, vocabulary_threshold=3
+        ),
     )
 }
 
 
-def find_protocol(name: str) -> Protocol:
+def find_protocol(name: str) -> ScoringProtocol:
     if name.lower() not in PROTOCOLS:
         raise InputError(f"There is no protocol '{name}'. Choose one of: {', '.join(PROTOCOLS)}.")
     return PROTOCOLS[name.lower()]

@@ -1,32 +1,37 @@
 """Every setting that moves a score, checked once, and the metrics run under those settings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from icl_eval.metrics.names import FAMILIES, metric_keys
-from icl_eval.metrics.protocols import find_protocol, first_words
-from icl_eval.metrics.statistics.totals import Statistics, f_measure, mean_of, ratio
-from icl_eval.metrics.text import meteor_jar
-from icl_eval.metrics.text.bleu import corpus_bleu, sentence_bleu
-from icl_eval.metrics.text.meteor import meteor
-from icl_eval.metrics.text.rouge import coco_rouge_l, rouge_l
-from icl_eval.metrics.text.tokens import TokenPairs
+from icl_eval.metrics.base import Metric, Pairs, Rules, Scale
+from icl_eval.metrics.pairwise import PairMetric
+from icl_eval.metrics.protocols import find_protocol
+from icl_eval.metrics.statistics.totals import Statistics
 from icl_eval.metrics.text.vocabulary import read_vocabulary
+from icl_eval.plugins import Part, PartKind, is_import
+from icl_eval.support.documents import comma_separated
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import StrPath
 
-if TYPE_CHECKING:
-    from icl_eval.metrics.clinical.entities import EntityExtractor
-
+METRICS = PartKind(
+    "metric",
+    {
+        "bleu": "icl_eval.metrics.text.bleu:Bleu",
+        "meteor": "icl_eval.metrics.text.meteor:Meteor",
+        "rouge_l": "icl_eval.metrics.text.rouge:RougeL",
+        "fact_ent": "icl_eval.metrics.clinical.metrics:FactEnt",
+        "clinical": "icl_eval.metrics.clinical.metrics:Clinical",
+    },
+    methods=("__call__", "measure"),
+)
+DEFAULT_METRICS = ("bleu", "meteor", "rouge_l", "fact_ent", "clinical")
+DEFAULT_PRIMARY = "bleu4"
 SIGNATURE_VERSION = 1  # Goes up when the same settings would give another score.
 MOST_LENGTHS = 50
-VARIANT_NAMES = {
-    "nltk": {"bleu": "nltk-sentence", "meteor": "nltk", "rouge_l": "rouge-score"},
-    "coco": {"bleu": "coco-corpus", "meteor": "1.5", "rouge_l": "coco"},
-}
 
 
 class Scorer:
@@ -36,36 +41,45 @@ class Scorer:
         self,
         *,
         protocol: str = "first100",
-        metrics: Sequence[str] | None = None,
+        metrics: Any = None,
+        primary: Any = None,
         length: int | Sequence[int] | Sequence[str] | None = None,
         vocabulary: StrPath | None = None,
-        ner: str | None = None,
         seed: int = 0,
+        **options: Any,
     ) -> None:
         self.protocol = find_protocol(protocol)
         self.lengths: tuple[int | None, ...] = _lengths(length) or (self.protocol.length,)
         if seed < 0:
             raise InputError(f"The seed is {seed}. Give 0 or more.")
         self.seed = seed
-
-        asked = metric_keys(metrics.split(",") if isinstance(metrics, str) else metrics)
-        self.lacks_meteor = (
-            "meteor" in asked and self.protocol.variants == "coco" and not meteor_jar.is_installed()
+        self.rules = Rules(
+            protocol=self.protocol,
+            vocabulary=read_vocabulary(Path(vocabulary), self.protocol) if vocabulary else None,
+            options={name: value for name, value in options.items() if value is not None},
         )
-        self.keys = tuple(key for key in asked if key != "meteor" or not self.lacks_meteor)
-        if not self.keys:
-            raise InputError(meteor_jar.HOW_TO_INSTALL)
-        self.primary = "bleu4" if "bleu4" in self.keys else self.keys[0]
-        self._families = [name for name, keys in FAMILIES.items() if set(keys) & set(self.keys)]
+        self._metrics: dict[str, tuple[Part, Metric]] = {}
+        self.left_out: list[str] = []  # What to install for each metric that cannot run.
+        asked = [key for given in _listed(metrics) or DEFAULT_METRICS for key in self._add(given)]
+        leading = [] if primary is None else self._add(primary)
+        usual_order = [name for name in METRICS.built_in if name in self._metrics]
+        self._metrics = {name: self._metrics[name] for name in (*usual_order, *self._metrics)}
+        self.scales: dict[str, Scale] = {
+            key: scale
+            for _, metric in self._metrics.values()
+            for key, scale in metric.scales.items()
+            if key in asked or key in leading
+        }
+        if not self.scales or (primary is not None and not leading):
+            raise InputError(self.left_out[-1])
+        usual = leading or list(self.scales)
+        self.primary = DEFAULT_PRIMARY if DEFAULT_PRIMARY in usual else usual[0]
+        self._require_options_used()
+        self.signature_at(self.lengths[0])  # Loads what the metrics need, so faults show early.
 
-        self.vocabulary = read_vocabulary(Path(vocabulary), self.protocol) if vocabulary else None
-        self._extractor: EntityExtractor | None = None
-        if "fact_ent" in self._families:
-            from icl_eval.metrics.clinical.entities import load_entity_extractor
-
-            self._extractor = load_entity_extractor(ner)
-        elif ner:
-            raise InputError("--ner serves only fact_ent. Add fact_ent to --metrics, or drop it.")
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(self.scales)
 
     @property
     def signature(self) -> str:
@@ -76,29 +90,31 @@ class Scorer:
         """The longest cut in tokens; None if uncut."""
         return max((length for length in self.lengths if length), default=None)
 
+    def is_quick(self, key: str) -> bool:
+        """May it be asked about pairs beyond those of the table?"""
+        return any(
+            key in metric.scales and _trait(metric, "quick", self.rules)
+            for _, metric in self._metrics.values()
+        )
+
     def is_cut(self, text: str) -> bool:
         """Does this reference report run past the cut?"""
         length = self.protocol.reference_length(self.words)
-        return length is not None and len(self._prepare(text).split()) > length
+        return length is not None and len(self.rules.prepare(text).split()) > length
 
     def fills_cut(self, prediction: str) -> bool:
         """Would more text after this prediction go unread?"""
-        return self.words is not None and len(self._prepare(prediction).split()) >= self.words
+        words = self.words
+        return words is not None and len(self.rules.prepare(prediction).split()) >= words
 
-    def signature_at(self, length: int | None) -> str:
+    def signature_at(self, length: int | None, word_limit: int | None = None) -> str:
         reference_length = self.protocol.reference_length(length)
         cut = f"{length or 'all'}" if length == reference_length else f"{length}/{reference_length}"
-        parts = {"len": cut}
+        parts = {"len": cut} | ({"words": str(word_limit)} if word_limit else {})
         if self.protocol.vocabulary_threshold:
-            parts["vocab"] = self.vocabulary.signature if self.vocabulary else "none"
-        variants = VARIANT_NAMES[self.protocol.variants]
-        parts |= {family: name for family, name in variants.items() if family in self._families}
-        if self._extractor:
-            parts["fact_ent"] = self._extractor.signature
-        if "clinical" in self._families:
-            from icl_eval.metrics.clinical.agreement import clinical_signature
-
-            parts["clinical"] = clinical_signature().removeprefix("clinical|")
+            vocabulary = self.rules.vocabulary
+            parts["vocab"] = vocabulary.signature if vocabulary else "none"
+        parts |= {name: each.signature(self.rules) for name, (_, each) in self._metrics.items()}
         parts |= {"seed": str(self.seed), "v": str(SIGNATURE_VERSION)}
         fields = (f"{name}:{part.replace('|', ',')}" for name, part in parts.items())
         return "|".join([self.protocol.name, *fields])
@@ -106,84 +122,104 @@ class Scorer:
     def measure(
         self, predictions: Sequence[str], references: Sequence[str]
     ) -> list[dict[str, Statistics]]:
-        """For each length, every metric's statistics. A pair that recurs is scored once."""
-        numbers: dict[tuple[str, str], int] = {}
-        pairs = zip(predictions, references, strict=True)
-        rows = np.array([numbers.setdefault(pair, len(numbers)) for pair in pairs])
-        ours, theirs = zip(*numbers, strict=True)
-        prepared = {text: self._prepare(text) for text in {*ours, *theirs}}
-        whole_text = self._clinical(ours, theirs)
+        """For each length, every metric's statistics, and their shares for the audit."""
+        return list(self._measure(predictions, references, self.keys, self.lengths))
 
-        sweep = []
-        for length in self.lengths:
-            found = whole_text | self._entities(ours, theirs, length)
-            found |= self._overlap(
-                _cut([prepared[text] for text in ours], length),
-                _cut([prepared[text] for text in theirs], self.protocol.reference_length(length)),
-            )
-            sweep.append({key: found[key].take(rows) for key in self.keys})
-        return sweep
-
-    def _prepare(self, text: str) -> str:
-        if not text or text.isspace():
-            return ""  # HistGen's cleaning would give a full stop, which earns credit.
-        if self.protocol.clean is None:
-            return text
-        tokens = self.protocol.clean(text)
-        return " ".join(self.vocabulary.apply(tokens) if self.vocabulary else tokens)
-
-    def _overlap(self, ours: Sequence[str], theirs: Sequence[str]) -> dict[str, Statistics]:
-        coco = self.protocol.variants == "coco"
-        found: dict[str, Statistics] = {}
-        if "bleu" in self._families or "meteor" in self._families:
-            tokens = TokenPairs(ours, theirs)
-            if "bleu" in self._families:
-                found |= corpus_bleu(tokens) if coco else sentence_bleu(tokens)
-            if "meteor" in self._families:
-                found["meteor"] = meteor_jar.corpus_meteor(ours, theirs) if coco else meteor(tokens)
-        if "rouge_l" in self._families:
-            found["rouge_l"] = (coco_rouge_l if coco else rouge_l)(ours, theirs)
-        return found
-
-    def _entities(
-        self, ours: Sequence[str], theirs: Sequence[str], length: int | None
+    def measure_some(
+        self, predictions: Sequence[str], references: Sequence[str], keys: Sequence[str]
     ) -> dict[str, Statistics]:
-        """From the original text, since cleaning damages numbers and stages."""
-        if self._extractor is None:
-            return {}
-        ours, theirs = _cut(ours, length), _cut(theirs, self.protocol.reference_length(length))
-        texts = list(dict.fromkeys([*ours, *theirs]))
-        entities = dict(zip(texts, self._extractor.entities(texts), strict=True))
-        pairs = [(entities[a], entities[b]) for a, b in zip(ours, theirs, strict=True)]
-        shared, stated, expected = np.array([(len(a & b), len(a), len(b)) for a, b in pairs]).T
-        precision, recall = ratio(shared, stated), ratio(shared, expected)
-        return {
-            "fact_ent": mean_of(recall),
-            "fact_ent_precision": mean_of(precision),
-            "fact_ent_f1": mean_of(f_measure(precision, recall)),
-        }
+        """These metrics alone, at the main length."""
+        found = next(self._measure(predictions, references, keys, self.lengths[:1]))
+        return {key: found[key] for key in keys}
 
-    def _clinical(self, ours: Sequence[str], theirs: Sequence[str]) -> dict[str, Statistics]:
-        if "clinical" not in self._families:
-            return {}
-        from icl_eval.metrics.clinical.agreement import clinical_agreement
+    def _measure(
+        self,
+        predictions: Sequence[str],
+        references: Sequence[str],
+        keys: Sequence[str],
+        lengths: Sequence[int | None],
+    ) -> Iterator[dict[str, Statistics]]:
+        numbers: dict[tuple[str, str], int] = {}  # A pair that recurs is scored once.
+        given = zip(predictions, references, strict=True)
+        rows = np.array([numbers.setdefault(pair, len(numbers)) for pair in given])
+        ours, theirs = zip(*numbers, strict=True)
+        prepared = {text: self.rules.prepare(text) for text in {*ours, *theirs}}
+        found: dict[str, Statistics] = {}
+        columns = {key for _, metric in self._metrics.values() for key in metric.scales}
+        for step, length in enumerate(lengths):
+            pairs = Pairs(
+                predictions=ours,
+                references=theirs,
+                rules=self.rules,
+                length=length,
+                prepared=prepared,
+            )
+            for part, metric in self._metrics.values():
+                is_done = step and getattr(metric, "whole_text", False)
+                if not is_done and not metric.scales.keys().isdisjoint(keys):
+                    with part.blamed():
+                        found |= metric.measure(pairs)
+            scores = {key: replace(found[key], bounds=self.scales[key].bounds) for key in keys}
+            shares = {key: each for key, each in found.items() if key not in columns}
+            yield {key: each.take(rows) for key, each in (scores | shares).items()}
 
-        has_text = [bool(text.strip()) for text in ours]
-        return {"clinical": mean_of(np.where(has_text, clinical_agreement(ours, theirs), 0))}
+    def _add(self, given: Any) -> list[str]:
+        """Take in the metric that `given` is or names, and return the keys that it asks for."""
+        part, key = self._find(given)
+        metric = part.target if part.trait("measure") else PairMetric(part)
+        if problem := _trait(metric, "unavailable", self.rules):
+            self.left_out.append(problem)
+            return []
+        first, metric = self._metrics.setdefault(part.name, (part, metric))
+        METRICS.find_all([first, part])
+        for name, (_, other) in self._metrics.items():
+            if name != part.name and (shared := other.scales.keys() & metric.scales.keys()):
+                raise part.fault(f"gives '{shared.pop()}', as '{name}' does. Rename it")
+        return [key] if key else list(metric.scales)
+
+    def _find(self, given: Any) -> tuple[Part, str | None]:
+        """'ROUGE-L', 'rougeL' and 'rouge_l' are one name, and a key such as bleu4 is one too."""
+        if not isinstance(given, str) or is_import(given):
+            return METRICS.find(given), None
+        known = {name: part for name, (part, _) in self._metrics.items()}
+        for name in [*known, *METRICS.built_in]:
+            if _plain(name) == _plain(given):
+                return known.get(name) or METRICS.find(name), None
+        for part in [*known.values(), *map(METRICS.find, METRICS.built_in)]:
+            for key in part.trait("scales", ()):
+                if _plain(key) == _plain(given):
+                    return part, key
+        return METRICS.find(given), None  # Refuses it, and lists the names.
+
+    def _require_options_used(self) -> None:
+        used = {name for part, _ in self._metrics.values() for name in part.trait("options", ())}
+        for option in self.rules.options.keys() - used:
+            for name in METRICS.built_in:
+                if option in METRICS.find(name).trait("options", ()):
+                    flag = f"--{option.replace('_', '-')}"
+                    raise InputError(f"{flag} serves only {name}. Add it to --metrics, or drop it.")
+            raise InputError(f"'{option}' is not a scoring setting.")
 
 
-def _cut(texts: Sequence[str], length: int | None) -> list[str]:
-    cut = {text: first_words(text, length) for text in set(texts)}
-    return [cut[text] for text in texts]
+def _trait(metric: Metric, name: str, rules: Rules) -> Any:
+    """An optional attribute, which may depend on the protocol."""
+    value = getattr(metric, name, None)
+    return value(rules) if callable(value) else value
+
+
+def _listed(metrics: Any) -> Iterable[Any]:
+    return () if metrics is None else list(comma_separated(metrics))
+
+
+def _plain(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))
 
 
 def _lengths(length: int | Sequence[int] | Sequence[str] | None) -> tuple[int, ...]:
     if length is None:
         return ()
-    if isinstance(length, str) or not isinstance(length, Sequence):
-        length = str(length).split(",")
-    given = [str(item) for item in length]
-    for item in map(str.strip, given):
+    given = [str(item) for item in comma_separated(length)]
+    for item in given:
         if not (item.isdecimal() and len(item) < 10 and int(item) > 0):
             raise InputError(
                 f"'{item}' is not a length. Give a number of tokens above 0, or several: 100,200."

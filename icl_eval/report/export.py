@@ -1,18 +1,20 @@
 """A run's tables and plots as files for a paper."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from icl_eval.metrics.labels.scores import LabelScores
-from icl_eval.metrics.results.schema import flat
-from icl_eval.metrics.results.scoring import Scores
+from icl_eval.metrics.results.schema import Audit, Scores, flat
 from icl_eval.report import tables
+from icl_eval.report.attribution import ladder
 from icl_eval.report.figures import save_plot
 from icl_eval.report.markup import latex, markdown
-from icl_eval.report.plots import plot_metric
-from icl_eval.report.wording import split_metrics
+from icl_eval.report.phrases import split_metrics
+from icl_eval.report.plots import plot_metric, varied_axes
+from icl_eval.report.verdict import find_verdict
 from icl_eval.support.files import write_text
 from icl_eval.support.spreadsheet import write_csv
 
@@ -26,8 +28,11 @@ def export_scores(scores: Scores, labels: LabelScores | None, folder: Path) -> N
         write_text(folder / f"{name}.md", markdown(table, scores.signature))
         write_text(folder / f"{name}.tex", latex(table, scores.signature))
         write_csv(frame, folder / f"{name}.csv")
-    for key in scores.arms[0].metrics:
-        save_plot(plot_metric(scores, key), [folder / f"{key}.svg", folder / f"{key}.pdf"])
+    for key, along in product(scores.scales, dict.fromkeys(["k", *varied_axes(scores)])):
+        name = re.sub(r"[^\w.-]+", "_", key) + ("" if along == "k" else f"-by-{along}")
+        save_plot(
+            plot_metric(scores, key, along), [folder / f"{name}.{end}" for end in ("svg", "pdf")]
+        )
 
 
 def _tables(
@@ -35,17 +40,19 @@ def _tables(
 ) -> Iterator[tuple[str, tables.Table, "pd.DataFrame"]]:
     main, _ = split_metrics(scores)
     yield "scores", tables.scores_table(scores, main), scores.table()
-    audit = ["arm", "visual_mode", *asdict(scores.arms[0].audit)]
+    audit = ["arm", "visual_mode", *Audit.model_fields]
     yield "audit", tables.audit_table(scores), scores.marked_frame(scores.table()[audit])
     if scores.comparisons:
-        tests = [
-            {"arm": one.arm, "baseline": one.baseline, "kind": one.kind, "metric": key}
-            | asdict(result)
-            for one in scores.comparisons
-            for key, result in one.metrics.items()
+        yield "comparisons", tables.comparisons_table(scores, scores.primary), scores.tests()
+    subject = scores[find_verdict(scores).subject]
+    if len(rungs := ladder(scores, subject)) > 1:
+        rows = [
+            {"rung": name, "arm": r.arm.name, "n": r.n} | flat(r.metrics)
+            for name, r in rungs.items()
         ]
-        table = tables.comparisons_table(scores, scores.primary)
-        yield "comparisons", table, scores.marked_frame(tests)
+        yield "ladder", tables.ladder_table(scores, subject, main), scores.marked_frame(rows)
+    if scores.retrieval:
+        yield "retrieval", tables.retrieval_table(scores), scores.retrieval_quality()
     if labels:
         yield "labels", tables.labels_table(scores, labels), scores.marked_frame(labels.table())
     for by, parts in tables.breakdowns(scores).items():

@@ -9,7 +9,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from icl_eval.report.layout import printable
+from icl_eval.report.phrases import printable
 from icl_eval.report.plots import Plot, Style, bounds
 from icl_eval.support.files import replacing
 
@@ -17,6 +17,7 @@ SETTINGS: Any = {
     "text.parse_math": False,  # Names are text, whatever the user's matplotlibrc says.
     "text.usetex": False,
     "svg.fonttype": "none",
+    "svg.hashsalt": "icl-eval",
     "pdf.fonttype": 42,  # Journals refuse the default Type 3 fonts.
     "font.size": 9,
     "axes.spines.top": False,
@@ -24,11 +25,17 @@ SETTINGS: Any = {
 }
 
 
-def save_plot(plot: Plot, paths: Sequence[Path]) -> None:
-    """Each file's suffix gives its format."""
+def draw_plot(plot: Plot) -> Figure:
     with rc_context(SETTINGS):
         figure = Figure(figsize=(4.8, 3.2))
         _draw(plot, figure.subplots())
+    return figure
+
+
+def save_plot(plot: Plot, paths: Sequence[Path]) -> None:
+    """Each file's suffix gives its format."""
+    figure = draw_plot(plot)
+    with rc_context(SETTINGS):
         for path in paths:
             with replacing(path) as scratch:
                 figure.savefig(scratch, format=path.suffix[1:], bbox_inches="tight")
@@ -47,10 +54,10 @@ def _draw(plot: Plot, axes: Axes) -> None:
         lines += axes.plot(xs, values, marker="o", markersize=4, **_line(curve.style))
     for level in plot.levels:
         lines.append(axes.axhline(level.estimate.value, lw=1, zorder=1, **_line(level.style)))
-    axes.set_xticks(plot.xs if plot.against_k else [])
-    axes.set_xlabel("examples in the prompt, k" if plot.against_k else "")
+    axes.set_xticks(plot.xs if plot.x_title else [])
+    axes.set_xlabel(plot.x_title or "")
     axes.set_ylabel(f"{plot.title}, with 95% intervals")
-    axes.set_ylim(bottom=0)
+    axes.set_ylim(bottom=min(plot.lowest, 0))
     if plot.warning:
         axes.set_title(textwrap.fill(f"Warning: {plot.warning}", 70), fontsize=8, color="#b42318")
     labels = [printable(style.label) for style in plot.styles]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from icl_eval.report.layout import printable
+from icl_eval.report.phrases import printable
 from icl_eval.report.tables import Cell, Table
 
 _MARKDOWN_SPECIALS = re.compile(r"[\\`*_\[\]<>|&~$#!@]|:(?=//)|(?<=www)\.")

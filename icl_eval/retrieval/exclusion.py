@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from icl_eval.data.arm import Exclusion
 from icl_eval.data.case import Case
-from icl_eval.data.prediction import Exclusion
 from icl_eval.support.errors import InputError, count, some
 
 BARRED_FIELDS: dict[Exclusion, tuple[str, ...]] = {
@@ -15,10 +15,6 @@ BARRED_FIELDS: dict[Exclusion, tuple[str, ...]] = {
     "patient": ("patient",),
     "hospital": ("patient", "hospital"),  # A patient may have been seen at two hospitals.
 }
-
-
-def is_barred(query: Case, case: Case, exclude: Exclusion) -> bool:
-    return any(getattr(query, name) == getattr(case, name) for name in BARRED_FIELDS[exclude])
 
 
 class Exclusions:
@@ -34,6 +30,9 @@ class Exclusions:
         """A mask over `places`; an array of queries is broadcast against them."""
         differs = [of_pool[places] != of_query[query] for of_pool, of_query in self._codes]
         return np.asarray(np.logical_and.reduce(differs))
+
+    def bars(self, query: int, place: int) -> bool:
+        return any(of_pool[place] == of_query[query] for of_pool, of_query in self._codes)
 
     def available(self) -> NDArray[np.intp]:
         """How many pool cases each query may see."""

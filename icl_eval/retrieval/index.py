@@ -58,9 +58,12 @@ class SlideIndex:
 
     @classmethod
     def build(cls, vectors: Matrix, recipe: IndexRecipe) -> Self:
-        faiss = load_faiss()
         scaler = Scaler.fit(vectors, standardise=recipe.standardise)
-        units = scaler.to_unit(vectors)
+        return cls.of_units(scaler, scaler.to_unit(vectors), recipe)
+
+    @classmethod
+    def of_units(cls, scaler: Scaler, units: NDArray[np.float32], recipe: IndexRecipe) -> Self:
+        faiss = load_faiss()
         try:
             index = faiss.index_factory(units.shape[1], recipe.faiss, faiss.METRIC_INNER_PRODUCT)
             index.train(units)

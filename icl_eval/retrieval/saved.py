@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,12 @@ from icl_eval.data.features.bags import Bags
 from icl_eval.data.features.folder import FeatureFolder
 from icl_eval.data.features.sources import open_features
 from icl_eval.data.features.store import Origin
+from icl_eval.data.identity.groups import Link, leaders, sharing
 from icl_eval.data.identity.names import file_name, name_key
-from icl_eval.data.identity.patients import known_patient, patient_key
+from icl_eval.data.identity.patients import infer_hospitals, known_patient, patient_key
 from icl_eval.data.identity.sketches import Sketches
 from icl_eval.data.identity.slides import SKETCHES_FILE, recognise
+from icl_eval.data.identity.texts import same_reports
 from icl_eval.retrieval.index import Scaler, SlideIndex, load_faiss
 from icl_eval.retrieval.recipe import IndexRecipe
 from icl_eval.support.documents import require_version
@@ -32,6 +35,8 @@ CASE_FIELDS = ("id", "report", "patient", "hospital", "category", "slide_names",
 # A slide embedded again on other hardware drifts further than rounding takes it, yet keeps this
 # cosine. Among fewer than WIDE features, other slides reach it too.
 SAME_SLIDE, WIDE = 0.9999, 32
+MOST_COPIES = 64
+POOL_PREFIX = "pool:"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,33 +53,53 @@ class SavedIndex:
     feature_table: str | None  # Where the pool's `features` keys lead, if they are not paths.
     sketches: Sketches | None = None  # Of the pool's slides, owned by their places in it.
 
-    def pool_for(self, query: Case, vector: NDArray[np.float64]) -> list[Case]:
-        """The pool, with the query's `patient` given to every case that is that patient's.
+    def beside(
+        self, queries: Sequence[Case], vectors: NDArray[np.float64]
+    ) -> tuple[list[Case], list[Case]]:
+        """The pool and the queries, with one name for each slide, patient and hospital of both.
 
-        The query is known by its patient, its name, a barcode, and its pooled `vector`.
+        A pool case whose id a query has too becomes pool:ID.
         """
-        same = {place for _, place in recognise([query], self.sketches)}
-        if self.sketches is None or len(vector) >= WIDE:
-            cosines = self.index.units @ self.index.scaler.to_unit(vector[np.newaxis])[0]
-            same.update(np.flatnonzero(cosines > SAME_SLIDE).tolist())
-        name = name_key(query.id)
-        own = {patient_key(query.patient), patient_key(known_patient("", query.id))} | {
-            patient_key(case.patient)
-            for place, case in enumerate(self.pool)
-            if place in same
-            or name in (name_key(file_name(n)) for n in (case.id, *case.slide_names))
-        }
-        return [
-            replace(case, patient=query.patient) if patient_key(case.patient) in own else case
-            for case in self.pool
+        taken = {query.id for query in queries}
+        pool = [replace(c, id=f"{POOL_PREFIX}{c.id}") if c.id in taken else c for c in self.pool]
+        cases, given = [*queries, *pool], [*queries, *self.pool]
+        copies = [(query, len(queries) + at) for query, at in self._copies(queries, vectors)]
+        names = ([name_key(file_name(n)) for n in (case.id, *case.slide_names)] for case in given)
+        slides = [*copies, *sharing(names), *sharing([case.slide_group] for case in queries)]
+        patients = (map(patient_key, (c.patient, known_patient("", c.id))) for c in given)
+        unknown = [not case.patient_is_known for case in given]
+        reports = same_reports([case.report for case in given], unknown)
+        slide_of = leaders(slides, range(len(cases)))
+        patient_of = leaders(chain(slides, sharing(patients), reports), range(len(cases)))
+        hospitals = infer_hospitals([c.hospital or "" for c in cases], [[c.id] for c in given])
+        linked = [
+            replace(
+                case,
+                same_slide_as=cases[slide].id,
+                patient=cases[patient].patient,
+                hospital=hospital or None,
+            )
+            for case, slide, patient, hospital in zip(
+                cases, slide_of, patient_of, hospitals, strict=True
+            )
         ]
+        return linked[len(queries) :], linked[: len(queries)]
 
-    def read_bags(self, cases: Sequence[Case]) -> dict[str, NDArray[np.float32]]:
+    def _copies(self, queries: Sequence[Case], vectors: NDArray[np.float64]) -> list[Link]:
+        """Each query with the place of any pool case that has its slide."""
+        found = recognise(queries, self.sketches)
+        if self.sketches is None or vectors.shape[1] >= WIDE:
+            faiss, depth = load_faiss(), min(MOST_COPIES, len(self.pool))
+            units = self.index.scaler.to_unit(vectors)
+            cosines, places = faiss.knn(units, self.index.units, depth, faiss.METRIC_INNER_PRODUCT)
+            found += [(int(q), int(places[q, at])) for q, at in np.argwhere(cosines > SAME_SLIDE)]
+        return found
+
+    def bags(self, cases: Sequence[Case]) -> Bags:
         """Visual mode `tokens` needs the examples' patches, which stay where they were."""
-        table = self.feature_table if cases else None
+        table = self.feature_table
         store = open_features(table) if table else FeatureFolder(names={}, origin=self.origin)
-        bags = Bags(store=store, keys={case.id: case.features for case in cases})
-        return {case.id: bags.read(case.id) for case in cases}
+        return Bags(store=store, keys={case.id: case.features for case in cases})
 
     def save(self) -> None:
         faiss = load_faiss()

@@ -1,5 +1,6 @@
 """Settings from YAML files and keywords, checked with errors that a user can act on."""
 
+import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -14,7 +15,8 @@ T = TypeVar("T")
 
 
 def _as_list(value: Any) -> Any:
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    is_several = isinstance(value, Iterable) and not isinstance(value, str | Mapping | type)
+    return list(value) if is_several else [value]
 
 
 def comma_separated(value: Any) -> Any:
@@ -23,7 +25,39 @@ def comma_separated(value: Any) -> Any:
 
 
 def _distinct(values: tuple[T, ...]) -> tuple[T, ...]:
-    return tuple(dict.fromkeys(values))
+    return tuple(value for place, value in enumerate(values) if value not in values[:place])
+
+
+def _as_options(value: Any) -> Any:
+    """NAME=VALUE, with the value read as JSON where it can be: 3 is a number."""
+    if isinstance(value, Mapping):
+        return value
+    pairs = [str(text).partition("=") for text in _as_list(value)]
+    if not all(name and equals for name, equals, _ in pairs):
+        raise ValueError("Write NAME=VALUE")
+    if len({name for name, _, _ in pairs}) < len(pairs):
+        raise ValueError("A name is given twice")
+    return {name.replace("-", "_"): _scalar(text) for name, _, text in pairs}
+
+
+def _scalar(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+class _NoRepeats(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """PyYAML lets the last of two equal keys win."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value in seen:
+                problem = f"'{key.value}' is given twice. Keep one; several values go in a list"
+                raise yaml.MarkedYAMLError(f"line {key.start_mark.line + 1}: {problem}.")
+            seen.add(key.value if isinstance(key, yaml.ScalarNode) else None)
+        return super().construct_mapping(node, deep)
 
 
 Text = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
@@ -33,11 +67,16 @@ Several = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_di
 Commas = Annotated[
     tuple[T, ...], BeforeValidator(comma_separated), AfterValidator(_distinct), Field(min_length=1)
 ]
+Options = Annotated[dict[str, Any], BeforeValidator(_as_options)]
+ContextParts = Annotated[
+    tuple[Any, ...],
+    BeforeValidator(lambda value: [part for part in comma_separated(value) if part != "none"]),
+]
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.safe_load(path.read_bytes())
+        content = yaml.load(path.read_bytes(), Loader=_NoRepeats)
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(content, dict):

@@ -1,6 +1,7 @@
 """Files that are never seen half-written, the cache folder, and digests for cache keys."""
 
 import atexit
+import filecmp
 import hashlib
 import json
 import logging
@@ -53,7 +54,9 @@ def replacing(path: Path) -> Iterator[Path]:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             yield scratch
-            scratch.replace(path)
+            # A file that would not change is left alone, with its time.
+            if not (path.is_file() and filecmp.cmp(scratch, path, shallow=False)):
+                scratch.replace(path)
     finally:
         with suppress(OSError):
             scratch.unlink()

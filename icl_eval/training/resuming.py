@@ -5,6 +5,7 @@ from typing import Any
 
 from icl_eval.data.tables import read_json
 from icl_eval.models.checkpoint import MANIFEST, WEIGHTS, Manifest
+from icl_eval.prompting.template import NAMED_NOTES, Template
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import write_text
 from icl_eval.support.processes import processes
@@ -39,6 +40,14 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
     processes().wait()
 
 
+def _prompts(network: dict[str, Any]) -> dict[str, Any]:
+    """A template is known by the prompts that it makes, so a new release's wording may resume."""
+    if "prompt" not in network:
+        return {}
+    template = Template(network["prompt"], name="", where="The checkpoint's prompt")
+    return {"prompt": [template.probe(0), template.probe(2, context=NAMED_NOTES)]}
+
+
 def _first_change(*manifests: dict[str, Any]) -> str | None:
     saved, given = (
         {
@@ -48,7 +57,7 @@ def _first_change(*manifests: dict[str, Any]) -> str | None:
             "hospitals": each["trained_hospitals"],
             **each["settings"],
             **{name: each["network"].get(name) for name in ("labels", "categories")},
-            "network": each["network"],
+            "network": each["network"] | _prompts(each["network"]),
         }
         for each in manifests
     )

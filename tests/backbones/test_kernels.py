@@ -5,7 +5,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from icl_eval.backbones.engine import attention
 from icl_eval.backbones.engine.drafting import Drafter
 from icl_eval.support import kernels
-from tests.backbones.test_local_models import ask, data, sweep, tiny  # noqa: F401
+from tests.backbones.sweeps import ask, sweep
 
 
 @pytest.mark.parametrize("masked", [False, True])
@@ -21,7 +21,7 @@ def test_product_attention_equals_torch(masked, monkeypatch):
     )
 
 
-def test_rounded_shapes_change_no_text(tiny, data, tmp_path, monkeypatch):  # noqa: F811
+def test_rounded_shapes_change_no_text(tiny, data, tmp_path, monkeypatch):
     folder = tiny("gemma3")
     texts, prompts, _ = sweep(data, folder, tmp_path / "run")
     monkeypatch.setattr(attention, "products_beat_fused_attention", lambda *_: True)

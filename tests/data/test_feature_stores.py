@@ -136,10 +136,10 @@ def test_every_command_takes_module_and_attribute(reports, bags, cli, tmp_path, 
     saved = open_index(tmp_path / "index")
 
     assert "Feature width: 16, from lab-encoder" in done.out
-    np.testing.assert_allclose(saved.read_bags(saved.pool)["s1"], [bags["s1"]], rtol=1e-6)
+    np.testing.assert_allclose(saved.bags(saved.pool).read("s1"), [bags["s1"]], rtol=1e-6)
 
 
 def test_an_index_says_that_a_store_given_in_python_is_gone(reports, bags, tmp_path):
     saved = icl_eval.build_index(load_dataset(reports, features=bags.get), out=tmp_path / "index")
     with pytest.raises(InputError, match=r"<get> was given in Python.*module:attribute"):
-        saved.read_bags(saved.pool)
+        saved.bags(saved.pool)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from icl_eval.data.case import Case
-from icl_eval.data.prediction_files import read_predictions
+from icl_eval.runs.sources import read_predictions
 from icl_eval.support.errors import InputError
 
 RUN_LINE = {"arm": "a", "id": "1", "prediction": "x", "reference": "y", "patient": "p"} | {
@@ -76,7 +76,11 @@ def test_references_are_joined_by_id(read):
         ("p.json", '{"a": {"target": "y"}}', "'a' has no prediction"),
         ("p.json", '{"a": {"pred": ["x"], "target": "y"}}', "not text"),
         ("p.jsonl", json.dumps(RUN_LINE) + "\n{broken\n", "line 2"),
-        ("p.jsonl", json.dumps(RUN_LINE | {"prediction": None}) + "\n", "'prediction' is not"),
+        (
+            "p.jsonl",
+            json.dumps(RUN_LINE | {"prediction": None}) + "\n",
+            "prediction: Input should be a valid string",
+        ),
     ],
 )
 def test_bad_files_are_refused_by_name(read, name, text, message):

@@ -5,7 +5,7 @@ import pytest
 
 from icl_eval import InputError, load_dataset
 from icl_eval.data.labels import read_labels
-from icl_eval.data.prediction_files import read_predictions
+from icl_eval.runs.sources import read_predictions
 
 
 @pytest.fixture

@@ -57,7 +57,7 @@ def test_adding_a_k_a_model_or_queries_repeats_nothing(run):
     other.name = "other"
     result, _ = run(other, k=2, protocol="full")
     assert (len(other.requests), arms(result)[3:]) == (12, ["other/k2"])
-    assert set(first.predictions[60:]) < set(result.predictions)
+    assert set(first.predictions[84:]) < set(result.predictions)
 
 
 @pytest.mark.parametrize(
@@ -248,7 +248,7 @@ def test_killing_one_of_two_processes_loses_nothing_finished(cli, tmp_path):
 
     assert cli(*words).status == 0
     assert saved() == 24
-    assert len(read_jsonl(tmp_path / "run" / "predictions.jsonl")) == 12 * 7
+    assert len(read_jsonl(tmp_path / "run" / "predictions.jsonl")) == 12 * 9
 
 
 class Breaks(Echo):
@@ -268,7 +268,7 @@ def test_a_model_that_broke_keeps_its_answers_and_does_not_shrink_later_tables(r
     assert any("out of date: breaks/k2" in note for note in later.scores.notes)
 
 
-def test_another_template_of_the_same_name_is_refused_and_a_lost_one_is_named(run, tmp_path):
+def test_another_template_of_the_same_name_is_refused_and_a_lost_one_keeps_its_arms(run, tmp_path):
     for name in "ab":
         (tmp_path / name).mkdir()
         (tmp_path / name / "own.jinja").write_text(Template.load("default").source + name)
@@ -277,7 +277,7 @@ def test_another_template_of_the_same_name_is_refused_and_a_lost_one_is_named(ru
         run(prompt=tmp_path / "b" / "own.jinja")
 
     shutil.rmtree(tmp_path / "a")
-    assert any("echo/k0, echo/k2" in note for note in run(k=1)[0].scores.notes)
+    assert arms(run(k=1)[0]) == ["echo/k0/own", "echo/k2/own", "echo/k1/default"]
 
 
 def test_the_config_draws_the_same_splits(tmp_path):

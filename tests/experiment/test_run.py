@@ -23,7 +23,8 @@ from tests.cohorts import (
     write_csv,
 )
 
-MODEL_FREE = ["copy-nearest", "consensus", "constant", "random", "random-same-hospital"]
+MODEL_FREE = ["copy-nearest", "consensus", "constant", "random"]
+CONTROLS = ["random-same-category", "random-same-hospital", "oracle"]
 EVERY_SELECTOR = ["nearest", "random", "diverse"]
 
 
@@ -118,20 +119,20 @@ def test_the_run_folder_follows_the_contract(cli, tmp_path):
         json.loads((run / "scores.json").read_text()),
         read_jsonl(run / "predictions.jsonl"),
     )
-    arms = [*MODEL_FREE, "tests.cohorts:Echo/k0", "tests.cohorts:Echo/k2"]
+    arms = [*MODEL_FREE, *CONTROLS, "tests.cohorts:Echo/k0", "tests.cohorts:Echo/k2"]
 
     assert done.status == 0
     assert [(arm["arm"], arm["k"], arm["n"]) for arm in scores["arms"]] == [
-        (name, k, 3) for name, k in zip(arms, [None] * 5 + [0, 2], strict=True)
+        (name, k, 3) for name, k in zip(arms, [None] * 7 + [0, 2], strict=True)
     ]
     assert list(pd.read_csv(run / "scores.csv").arm) == arms
     assert {row["id"] for row in rows} == {"s2", "s7", "s12"}
     assert {int(id_[1:]) % 5 for row in rows for id_ in row["examples"]} <= {0, 1, 3}
-    assert yaml.safe_load((run / "config.yaml").read_text())["format_version"] == 1
+    assert yaml.safe_load((run / "config.yaml").read_text())["format_version"] == 2
     assert json.loads(cli("score", run, "--json").out)["arms"] == scores["arms"]
 
     assert cli("prompts", run, "--out", tmp_path / "prompts.jsonl").status == 0
-    for prompt, row in zip(read_jsonl(tmp_path / "prompts.jsonl"), rows[15:], strict=True):
+    for prompt, row in zip(read_jsonl(tmp_path / "prompts.jsonl"), rows[21:], strict=True):
         parts = [part for turn in prompt["messages"] for part in turn["content"]]
         assert (prompt["arm"], prompt["id"], all_text(prompt["messages"])) == (
             row["arm"],
@@ -192,7 +193,7 @@ def test_a_failed_answer_is_not_scored_and_an_empty_one_is(tmp_path):
         (["--k", "12"], "The largest possible k is 11"),
         (["--k", "1,x"], "k is 'x'"),
         (["--k", "-1"], "k is"),
-        (["--select", "best"], "'nearest', 'random' or 'diverse'"),
+        (["--select", "best"], "nearest, random, diverse"),
         (["--exclude", "hospital"], "Add a `hospital` column"),
         (["--queries", "val"], "no 'val' cases"),
         (["--prompt", "nothing"], "default, pathgenic, single-turn"),
@@ -250,7 +251,7 @@ def test_an_experiment_file_and_another_systems_reports(cli, tmp_path):
     assert cli("run", tmp_path / "e.yaml", "--k", 3).status == 0
     table = icl_eval.run_experiment(tmp_path / "run" / "config.yaml").table().set_index("arm")
 
-    assert list(table.index[5:]) == [
+    assert list(table.index[7:]) == [
         "theirs",
         "tests.cohorts:Echo/k3/nearest",
         "tests.cohorts:Echo/k3/random",
@@ -296,14 +297,6 @@ def test_help_score_and_a_model_free_run_import_no_torch(tmp_path):
         imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
         assert "typer" in imported
         assert not imported & {"torch", "transformers"}
-
-
-def test_a_length_sweep_leaves_the_baselines_alone(real_data):
-    folder = real_data / "ctranspath"
-    data = icl_eval.load_dataset(folder / "reports.csv", features=folder / "features.npz")
-    plain, swept = (icl_eval.evaluate(data, metrics="bleu", length=n) for n in (None, [100, 500]))
-
-    assert swept.predictions == plain.predictions
 
 
 def test_exclude_self_marks_label_tables_and_runs_that_import_it(tmp_path):

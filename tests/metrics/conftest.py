@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from icl_eval.data.prediction import Prediction
+from tests.arms import make_row
 
 
 @pytest.fixture(scope="session")
@@ -38,7 +38,7 @@ def arm():
                 "reference": " ".join(words),
                 "patient": f"p{case}",
             }
-            return Prediction(arm=name, id=f"c{case}", **values | fields)
+            return make_row(name, id=f"c{case}", **values | fields)
 
         return [row(case) for case in cases]
 

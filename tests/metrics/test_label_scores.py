@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +10,9 @@ from icl_eval.methods.vote import majority
 from icl_eval.metrics.clinical.lexicon import load_lexicon
 from icl_eval.metrics.labels.reading import TCGA_STUDIES
 from icl_eval.metrics.labels.scores import label_in_report, require_extractable, score_labels
-from icl_eval.report.labels import print_label_scores
+from icl_eval.metrics.results.scoring import score_arms
+from icl_eval.metrics.scorer import Scorer
+from icl_eval.report.terminal import print_scores
 from icl_eval.support.errors import InputError
 
 LUNG, STATUS = ("LUAD", "LUSC"), ("Positive", "Negative")
@@ -104,17 +105,17 @@ def test_a_patients_other_slides_do_not_narrow_an_interval():
     assert f1(4) == pytest.approx(f1(1))
 
 
-def test_arms_are_scored_on_shared_cases_and_a_silent_one_is_shown(capsys):
+def test_arms_are_scored_on_shared_cases_and_a_silent_one_is_shown(arm, capsys):
     truth = {"1": "a", "2": "b\x1b[2J", "3": "a"}
     arms = {"right": truth | {"4": "a"}, "silent": {"1": None, "2": None, "4": None}}
     scores = score_labels("x", arms, truth, {i: i for i in "1234"}, seed=0)
-    print_label_scores(replace(scores, warning="Patients leak."))
+    print_scores(score_arms(arm("right", exclude="self"), Scorer(metrics="bleu4")), scores)
     out = capsys.readouterr().out
 
     assert (scores.n, scores.left_out) == (2, 2)
     assert json.loads(json.dumps(scores.to_dict(), allow_nan=False))["arms"][1]["answered"] == {}
     assert scores.table()["f1"].tolist() == [1, 0]
-    assert out.count("! Patients leak.") == 2
+    assert "! --exclude self" in out.partition("Label 'x'")[2]
     assert "\x1b" not in out
 
 

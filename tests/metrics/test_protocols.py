@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from icl_eval.metrics.api import compute_metrics, score, score_file
+from icl_eval import compute_metrics, score, score_file
 from icl_eval.metrics.protocols import PROTOCOLS
 from icl_eval.metrics.scorer import Scorer
 from icl_eval.metrics.text import meteor_jar

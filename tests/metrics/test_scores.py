@@ -1,13 +1,14 @@
 import json
 import random
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import pytest
 
-from icl_eval.metrics.api import compare, score_file
+from icl_eval import compare, score_file
 from icl_eval.metrics.results.scoring import score_arms
 from icl_eval.metrics.scorer import Scorer
 from icl_eval.report.terminal import print_comparison, print_scores
+from icl_eval.runs.schema import prediction_lines
 from icl_eval.support.errors import InputError
 
 BLEU = Scorer(metrics=["bleu"])
@@ -30,7 +31,7 @@ def sweep(arm, model_arm):
         *model_arm(SMOL, 0, 2),
         *model_arm(SMOL, 3, 8, same_hospital=0.5, copied=0.25),
         *model_arm(SMOL, 3, 4, selector="random"),
-        *model_arm(SMOL, 3, 9, extra="/feedback"),
+        *model_arm(SMOL, 3, 9, extra="/feedback", context=("feedback",)),
         *model_arm("openai:big", 3, 8),
         *arm("constant", 3, kind="model-free"),
         *arm("consensus", 6, kind="model-free"),
@@ -39,7 +40,7 @@ def sweep(arm, model_arm):
 
 def write_run(folder, rows):
     folder.mkdir()
-    lines = "".join(json.dumps(asdict(row)) + "\n" for row in rows)
+    lines = "".join(json.dumps(line) + "\n" for line in prediction_lines(rows))
     (folder / "predictions.jsonl").write_text(lines)
     return folder
 
@@ -73,8 +74,9 @@ def test_comparisons_are_arm_minus_baseline_and_corrected(sweep):
     tests = [one.metrics["bleu4"] for one in scores.comparisons]
     for one, test in zip(scores.comparisons, tests, strict=True):
         assert test.difference == pytest.approx(values[one.arm] - values[one.baseline])
-    smallest = min(tests, key=lambda test: test.p_uncorrected)
-    assert smallest.p == pytest.approx(len(tests) * smallest.p_uncorrected)
+    family = [one.metrics["bleu4"] for one in scores.comparisons if one.kind == "k0"]
+    smallest = min(family, key=lambda test: test.p_uncorrected)
+    assert (len(family), smallest.p) == (3, pytest.approx(3 * smallest.p_uncorrected))
 
 
 def test_arms_are_scored_on_the_cases_that_all_finished(arm):
@@ -116,10 +118,7 @@ def test_the_audit_counts_what_went_wrong(model_arm):
     assert (audit.empty, audit.refusals, audit.capped, audit.capped_early) == (1, 1, 2, 1)
     assert (audit.same_hospital.value, audit.same_category, audit.copied.value) == (0.75, None, 0.5)
     assert (audit.distinct, audit.zero_bleu4.value) == (0.8, 0.6)
-    assert has_note(scores, "token cap before the cut at 12 tokens: 1 in m/k1")
-    assert not has_note(scores, "lost its diagnosis")
-    whole = score_arms(rows, Scorer(metrics=["clinical"], length=12))
-    assert has_note(whole, "lost its diagnosis: 2 in m/k1")
+    assert has_note(scores, "token cap before the cut at 12 words: 1 in m/k1")
 
 
 def test_a_breakdown_equals_scoring_each_group_alone(arm):
@@ -147,8 +146,9 @@ def test_exclude_self_marks_every_table(model_arm, tmp_path, capsys):
     assert "--exclude self" in scores.to_dict()["warning"] == paired.to_dict()["warning"]
     print_scores(scores, by=["category"])
     print()
-    print_comparison(paired)
-    assert all("--exclude self" in part for part in capsys.readouterr().out.split("\n\n"))
+    print_comparison(paired.scores)
+    tables = [part for part in capsys.readouterr().out.split("\n\n") if "──" in part]
+    assert len(tables) == 3 and all("--exclude self" in table for table in tables)
 
 
 def test_compare_finds_arms_whose_names_hold_colons(sweep, tmp_path):
@@ -171,7 +171,7 @@ def test_the_terminal_table_fits_and_cuts_nothing(sweep, monkeypatch, capsys, wi
     monkeypatch.setenv("COLUMNS", str(width))
     scores = score_arms(sweep, Scorer(length=[12, 6]))
 
-    print_scores(scores, by=["hospital"])
+    print_scores(scores, by=["hospital"], details=True)
 
     *lines, signature = capsys.readouterr().out.splitlines()
     text = "\n".join(lines)
@@ -184,7 +184,7 @@ def test_the_terminal_table_fits_and_cuts_nothing(sweep, monkeypatch, capsys, wi
 
 
 def test_no_input_is_labelled_and_names_cannot_drive_the_terminal(model_arm, capsys):
-    print_scores(score_arms(model_arm("[red]m\x1b[2J", 0, visual_mode="none"), BLEU))
+    print_scores(score_arms(model_arm("[red]m\x1b[2J", 0, visual_mode="none"), BLEU), details=True)
 
     text = capsys.readouterr().out
     assert "visual none, no input" in text

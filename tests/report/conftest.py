@@ -4,11 +4,12 @@ import shutil
 import pytest
 from PIL import Image
 
-from icl_eval.data.prediction import Prediction
-from icl_eval.experiment.folder import RunFolder
 from icl_eval.metrics.results.audit import copied_share
 from icl_eval.metrics.results.scoring import score_arms
 from icl_eval.metrics.scorer import Scorer
+from icl_eval.runs.folder import RunFolder
+from icl_eval.runs.schema import CaseRecord, Run, RunConfig
+from tests.arms import make_row
 
 QUIET = (
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -47,10 +48,10 @@ class Study:
             source = self.cases[(place + step) % len(self.cases)]
             shown = [source] if settings.get("k", 1) else []
             written = source["report"] if text is None else text
-            row = Prediction(
+            row = make_row(
+                name,
                 **{"kind": "model-free"} | settings,
                 **{key: case[key] for key in ("id", "hospital", "category")},
-                arm=name,
                 prediction=written,
                 reference=case["report"],
                 patient=case["id"],
@@ -80,9 +81,16 @@ class Study:
 
     def save(self, *, labels=None, failures=(), **options):
         self.scores = self.score(**options)
-        self.folder.write_config({"example_words": 100, "base_url": "private-address"})
-        self.folder.write_rows(self.rows, failures)
-        self.folder.write_scores(self.scores, labels, self.cases)
+        run = Run(
+            folder=self.folder.path,
+            config=RunConfig(format_version=2, example_words=100, base_url="private-address"),
+            predictions=tuple(self.rows),
+            failures=tuple(failures),
+            cases={case["id"]: CaseRecord(**case) for case in self.cases},
+            scores=self.scores,
+            labels=labels,
+        )
+        self.folder.write(run)
         return self.folder.path
 
 

@@ -2,11 +2,10 @@
 
 import pytest
 
-from icl_eval.experiment.rows import FailedCase
+from icl_eval import load_run, make_report
+from icl_eval.data.prediction import FailedCase
 from icl_eval.metrics.labels.scores import score_labels
-from icl_eval.metrics.results.notes import LEAK_WARNING
-from icl_eval.report.notebook import scores_html
-from icl_eval.report.page.write import write_report
+from icl_eval.metrics.results.schema import LEAK_WARNING
 
 MARKUP = '</script><!--<img id="made" src=x>{{ 7*7 }} &amp; "q" $x$'
 
@@ -16,7 +15,7 @@ def texts(page, selector):
 
 
 def test_the_page_opens_with_the_answer_and_shows_the_scores(study, browse):
-    page = browse(write_report(study.add_sweep().save(length=[100, 5])))
+    page = browse(make_report(study.add_sweep().save(length=[100, 5])))
     assert texts(page, "h1") == ["m/k3 has the highest BLEU-4"]
     assert page.locator(".verdict").last.bounding_box()["y"] < page.viewport_size["height"]
     assert study.scores.notes[0] in texts(page, "#notes li")
@@ -35,7 +34,7 @@ def test_the_page_opens_with_the_answer_and_shows_the_scores(study, browse):
 
 
 def test_points_and_baselines_lie_where_the_axis_says(study, browse):
-    page = browse(write_report(study.add_sweep().save()))
+    page = browse(make_report(study.add_sweep().save()))
     plot = page.locator("#plots figure").first
 
     def heights(selector):
@@ -48,7 +47,7 @@ def test_points_and_baselines_lie_where_the_axis_says(study, browse):
 
 
 def test_the_browser_sorts_searches_and_switches_arm(study, browse):
-    page = browse(write_report(study.add_sweep().add_views().save()))
+    page = browse(make_report(study.add_sweep().add_views().save()))
     page.select_option("#arm", label="m/k1 (visual pixels)")
     page.select_option("#sort", label="BLEU-1, lowest first")
     scores = study.scores.per_case().query("arm == 'm/k1'").sort_values("bleu1", kind="stable")
@@ -79,7 +78,7 @@ def test_the_browser_sorts_searches_and_switches_arm(study, browse):
 
 def test_findings_and_copied_spans_are_marked_on_the_right_letters(study, browse):
     written = "🔬🔬 Colon: Invasive adenocarcinoma, grade 3, 1 mm.\nNecrosis is seen."
-    page = browse(write_report(study.add("m/k1", k=1, step=1, text=written).save()))
+    page = browse(make_report(study.add("m/k1", k=1, step=1, text=written).save()))
     page.get_by_title("case-0", exact=True).click()
     assert texts(page, "#prediction") == [written]
     assert "".join(texts(page, "#prediction .copied")) == "grade 3, 1 mm.\nNecrosis is"
@@ -95,7 +94,7 @@ def test_users_text_stays_text_in_the_page_and_in_a_notebook(study, browse, tmp_
     truth = {case["id"]: case["category"] for case in study.cases}
     labels = score_labels(MARKUP, {MARKUP: truth}, truth, {id_: id_ for id_ in truth})
     folder = study.save(labels=labels, failures=[FailedCase(id="x", arm=None, reason=MARKUP)])
-    page = browse(write_report(folder))
+    page = browse(make_report(folder))
     page.select_option("#arm", index=1)
     page.fill("#search", "&amp;")
     page.get_by_title(MARKUP).click()
@@ -104,7 +103,9 @@ def test_users_text_stays_text_in_the_page_and_in_a_notebook(study, browse, tmp_
     assert page.locator("img").count() == 0
 
     fragment = tmp_path / "cell.html"
-    fragment.write_text(f"<h1 id=outer>Notebook</h1>{scores_html(study.scores)}", encoding="utf-8")
+    fragment.write_text(
+        f"<h1 id=outer>Notebook</h1>{load_run(study.folder.path)._repr_html_()}", encoding="utf-8"
+    )
     page = browse(fragment)
     assert MARKUP in texts(page, "table")[0]
     assert page.locator("img, script").count() == 0
@@ -112,7 +113,7 @@ def test_users_text_stays_text_in_the_page_and_in_a_notebook(study, browse, tmp_
 
 
 def test_exclude_self_marks_the_answer_the_plots_the_cases_and_every_table(study, browse):
-    page = browse(write_report(study.add_sweep(exclude="self").save()))
+    page = browse(make_report(study.add_sweep(exclude="self").save()))
     for section in ("answer", "plots", "cases"):
         assert texts(page, f"#{section} > .warning") == [LEAK_WARNING]
     assert (
@@ -124,7 +125,7 @@ def test_one_case_one_metric_and_a_lost_view_still_give_a_page(study, browse, ca
     del study.cases[1:]
     study.add_sweep().add_views()
     (study.folder.views / "0.png").write_bytes(b"damaged")
-    page = browse(write_report(study.save(metrics=["rouge_l"])))
+    page = browse(make_report(study.save(metrics=["rouge_l"])))
     assert "Cannot be tested" in texts(page, ".verdict strong")
     assert texts(page, "#reference") == [study.cases[0]["report"]]
     assert page.locator("img").count() == 0
@@ -134,6 +135,6 @@ def test_one_case_one_metric_and_a_lost_view_still_give_a_page(study, browse, ca
 def test_findings_from_another_lexicon_than_the_scores_are_not_marked(study, browse):
     path = study.add("copy-nearest").save() / "scores.json"
     path.write_text(path.read_text().replace("clinical:lexicon:", "clinical:lexicon:older"))
-    page = browse(write_report(path.parent))
+    page = browse(make_report(path.parent))
     assert page.locator("#prediction .copied").count() > 0
     assert page.locator(".matched").count() == 0

@@ -6,10 +6,10 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from icl_eval.metrics.results.notes import LEAK_WARNING
+from icl_eval import load_run
+from icl_eval.metrics.results.schema import LEAK_WARNING
 from icl_eval.report.api import make_report
 from icl_eval.report.markup import latex
-from icl_eval.report.saved import read_run
 from icl_eval.report.tables import Cell, Table
 
 NAME = r"=1+1 a|b *c* _d_ <i>e</i> [f](g) $\frac$ 5% &amp; `h`"
@@ -18,7 +18,7 @@ NAME = r"=1+1 a|b *c* _d_ <i>e</i> [f](g) $\frac$ 5% &amp; `h`"
 def test_a_saved_run_reads_back_as_it_was_scored(study):
     for case, id_ in zip(study.cases, ("=a", "'=a", "007", "7", "NA", "x\ny"), strict=False):
         case["id"] = id_
-    scores = read_run(study.add_sweep().add("-x").save(length=[100, 5])).scores
+    scores = load_run(study.add_sweep().add("-x").save(length=[100, 5])).scores
     assert scores.to_dict() == study.scores.to_dict()
     assert scores.per_case().equals(study.scores.per_case())
 

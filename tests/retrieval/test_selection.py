@@ -6,20 +6,35 @@ from scipy.spatial.distance import cdist
 from scipy.stats import chisquare, zscore
 
 from icl_eval import Case, InputError
+from icl_eval.data.arm import Arm
+from icl_eval.methods.selectors import SELECTORS, select
 from icl_eval.retrieval.index import SlideIndex
+from icl_eval.retrieval.pools import Pools
 from icl_eval.retrieval.recipe import IndexRecipe, load_recipe
-from icl_eval.retrieval.selection import Retriever
 
 
-def retriever_for(vectors, patients, hospitals, exclude="patient", recipe=None, seed=0):
+def pools_of(vectors, patients, hospitals, exclude="patient", recipe=None, seed=0):
     cases = [
         Case(id=str(n), report="", patient=f"p{patient}", hospital=f"h{hospital}")
         for n, (patient, hospital) in enumerate(zip(patients, hospitals, strict=True))
     ]
-    index = SlideIndex.build(vectors, recipe or IndexRecipe())
-    return Retriever(
-        pool=cases, index=index, queries=cases, query_vectors=vectors, exclude=exclude, seed=seed
+    return Pools(
+        pool=cases,
+        queries=cases,
+        vectors={None: {case.id: vector for case, vector in zip(cases, vectors, strict=True)}},
+        exclude=exclude,
+        seed=seed,
+        words=100,
+        recipe=recipe or IndexRecipe(),
     )
+
+
+def chosen(pools, selector, k):
+    offers = (pools.offer(Arm(), case) for case in pools.queries)
+    part = SELECTORS.find(selector)
+    return [
+        select(part, query, candidates, min(k, len(candidates))) for query, candidates in offers
+    ]
 
 
 def places(examples):
@@ -50,14 +65,16 @@ def test_neighbours_equal_brute_force_and_no_selector_breaks_an_exclusion(
     }[exclude]
     distances = np.where(barred, np.inf, cdist(zscore(vectors), zscore(vectors), "cosine"))
     wanted = np.minimum((~barred).sum(axis=1), k)
-    retriever = retriever_for(vectors, patients, hospitals, exclude)
+    pools = pools_of(vectors, patients, hospitals, exclude)
 
-    for query, examples in enumerate(retriever.select("nearest", k)):
+    for query, examples in enumerate(chosen(pools, "nearest", k)):
         assert places(examples) == distances[query].argsort()[: wanted[query]].tolist()
         similarities = [example.similarity for example in examples]
         np.testing.assert_allclose(similarities, 1 - distances[query, places(examples)], atol=1e-5)
+        everyone = list(pools.offer(Arm(), pools.queries[query])[1])
+        assert places(everyone) == distances[query].argsort()[: (~barred[query]).sum()].tolist()
     for selector in ("random", "diverse") if wanted.min() else ():
-        pairs = zip(retriever.select(selector, k), retriever.select(selector, k + 1), strict=True)
+        pairs = zip(chosen(pools, selector, k), chosen(pools, selector, k + 1), strict=True)
         for query, (examples, more) in enumerate(pairs):
             assert len(set(places(examples))) == wanted[query]
             assert not barred[query, places(examples)].any()
@@ -67,7 +84,7 @@ def test_neighbours_equal_brute_force_and_no_selector_breaks_an_exclusion(
 def test_random_examples_are_uniform_and_follow_the_seed():
     vectors = np.random.default_rng(0).normal(size=(10, 4))
     draws = [
-        places(retriever_for(vectors, range(10), [0] * 10, seed=seed).select("random", 1)[0])[0]
+        places(chosen(pools_of(vectors, range(10), [0] * 10, seed=seed), "random", 1)[0])[0]
         for seed in range(400)
     ]
     assert chisquare(np.bincount(draws)[1:]).pvalue > 0.01
@@ -75,10 +92,10 @@ def test_random_examples_are_uniform_and_follow_the_seed():
 
 def test_diverse_passes_over_copies_of_the_nearest():
     vectors = np.array([[1, 0, 0], *[[1, 0.4, 0]] * 3, [1, -0.5, 0], [-1, 0, 1]], dtype=float)
-    retriever = retriever_for(vectors, range(6), [0] * 6, recipe=IndexRecipe(standardise=False))
+    pools = pools_of(vectors, range(6), [0] * 6, recipe=IndexRecipe(standardise=False))
 
-    assert places(retriever.select("nearest", 2)[0]) == [1, 2]
-    assert places(retriever.select("diverse", 2)[0]) == [1, 4]
+    assert places(chosen(pools, "nearest", 2)[0]) == [1, 2]
+    assert places(chosen(pools, "diverse", 2)[0]) == [1, 4]
 
 
 def test_an_approximate_index_still_returns_k_when_its_cells_hold_only_the_patient():
@@ -88,7 +105,7 @@ def test_an_approximate_index_still_returns_k_when_its_cells_hold_only_the_patie
     recipe = IndexRecipe(faiss="IVF8,Flat", search="nprobe=1")
 
     for query, examples in enumerate(
-        retriever_for(vectors, patients, patients, recipe=recipe).select("nearest", 5)
+        chosen(pools_of(vectors, patients, patients, recipe=recipe), "nearest", 5)
     ):
         assert len(examples) == 5
         assert patients[query] not in patients[places(examples)]

@@ -1,34 +1,18 @@
 """Figures that show when a good score comes from a template, from copying or from one answer."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from icl_eval.data.prediction import Prediction
+from icl_eval.metrics.results.cases import ArmRows
+from icl_eval.metrics.results.schema import SHARES, Audit
 from icl_eval.metrics.scorer import Scorer
 from icl_eval.metrics.statistics.bootstrap import Estimate
 from icl_eval.metrics.statistics.totals import Integers, Statistics, mean_of
 from icl_eval.metrics.text.ngrams import REMEMBERED_TEXTS, ngram_hashes
 
 COPIED_ORDER = 4
-SHARES = ("same_hospital", "same_category", "copied", "zero_bleu4")
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Audit:
-    # Means over cases; None where there are no examples or the value is unknown.
-    same_hospital: Estimate | None
-    same_category: Estimate | None
-    copied: Estimate | None
-    zero_bleu4: Estimate | None  # None under corpus BLEU, which has no score for a case.
-    distinct: float
-    # Counts of cases.
-    empty: int
-    refusals: int
-    capped: int  # Ended by the token cap.
-    capped_early: int  # Of those, the ones shorter than the protocol's cut.
 
 
 def copied_share(prediction: str, examples: Sequence[str]) -> float | None:
@@ -43,34 +27,35 @@ def copied_share(prediction: str, examples: Sequence[str]) -> float | None:
 
 
 def share_statistics(
-    rows: Sequence[Prediction], metrics: Mapping[str, Statistics], scorer: Scorer
+    own: ArmRows, metrics: Mapping[str, Statistics], scorer: Scorer
 ) -> dict[str, Statistics]:
-    """Those of SHARES that are known for an arm."""
-    shares: dict[str, list[float | None]] = {
-        "same_hospital": [row.same_hospital for row in rows],
-        "same_category": [row.same_category for row in rows],
-        "copied": [row.copied for row in rows],
-    }
-    if "bleu4" in metrics and scorer.protocol.variants == "nltk":
+    """Those of SHARES that are known for an arm. `metrics` and the result have a row a row."""
+    shares = {name: [getattr(row, name) for row in own.rows] for name in SHARES[:3]}
+    if "bleu4" in metrics and not scorer.protocol.is_coco:
         shares["zero_bleu4"] = (metrics["bleu4"].per_case == 0).tolist()
     return {
-        name: mean_of(np.array(values, dtype=np.float64))
+        name: mean_of(values)
         for name, values in shares.items()
         if any(value is not None for value in values)
     }
 
 
 def audit_arm(
-    rows: Sequence[Prediction], estimates: Mapping[str, Estimate], scorer: Scorer
+    own: ArmRows, estimates: Mapping[str, Estimate], scorer: Scorer, word_limit: int | None
 ) -> Audit:
-    capped = [row for row in rows if row.finish == "length"]
+    capped = [row.prediction for row in own.rows if row.finish == "length"]
+    first = [row.prediction.strip() for row in own.rows if row.repeat == own.rows[0].repeat]
+
+    def is_early(text: str) -> bool:
+        return len(text.split()) < word_limit if word_limit else not scorer.fills_cut(text)
+
     return Audit(
         **{name: estimates.get(name) for name in SHARES},
-        distinct=len({row.prediction.strip() for row in rows}) / len(rows),
-        empty=sum(not row.prediction.strip() for row in rows),
-        refusals=sum(row.finish == "refusal" for row in rows),
+        distinct=len(set(first)) / len(first),
+        empty=sum(not row.prediction.strip() for row in own.rows),
+        refusals=sum(row.finish == "refusal" for row in own.rows),
         capped=len(capped),
-        capped_early=sum(not scorer.fills_cut(row.prediction) for row in capped),
+        capped_early=sum(map(is_early, capped)),
     )
 
 

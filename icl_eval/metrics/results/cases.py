@@ -1,49 +1,35 @@
-"""An arm's settings, and the cases that every arm finished."""
+"""The cases of a table, and each arm's rows for them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from icl_eval.data.prediction import Exclusion, Prediction, VisualMode
+import numpy as np
+
+from icl_eval.data.arm import Arm
+from icl_eval.data.prediction import Prediction
 from icl_eval.data.prediction_files import refuse_duplicates
+from icl_eval.metrics.protocols import first_words
+from icl_eval.metrics.statistics.totals import Integers
 from icl_eval.support.errors import InputError, count, some
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Arm:
-    name: str
-    kind: str
-    model: str | None
-    k: int | None
-    selector: str | None
-    prompt: str | None
-    visual_mode: VisualMode | None
-    exclude: Exclusion | None
-    finished: int  # Its own cases, of which only those common to all arms are scored.
-
-    @property
-    def has_no_input(self) -> bool:
-        """The model saw neither the slide nor an example."""
-        return self.k == 0 and self.visual_mode == "none" and not self.extras
-
-    @property
-    def extras(self) -> tuple[str, ...]:
-        """What else the grid varies, such as context or decoding: only the name tells."""
-        _, _, rest = self.name.rpartition(f"/k{self.k}/")
-        parts = rest.split("/") if rest != self.name else []
-        return tuple(part for part in parts if part not in (self.selector, self.prompt))
+class ArmRows:
+    arm: Arm
+    rows: Sequence[Prediction]  # For the table's cases, with every repeat.
+    places: Integers  # Each row's case.
+    texts: Sequence[str]  # Each row's prediction, as far as it is scored.
+    finished: int  # All the cases that it has, in the table or not.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class CommonCases:
-    """Each arm's rows for the same cases, sorted by id so that row order moves no number."""
+    """Those that every arm finished. A control may lack some, and does not shrink the table."""
 
-    arms: tuple[Arm, ...]
-    rows: tuple[tuple[Prediction, ...], ...]
+    cases: Sequence[Prediction]  # One row of each, sorted by id so that row order moves no number.
+    arms: Mapping[str, ArmRows]
     left_out: tuple[str, ...]  # Ids that some arm lacks.
-
-    @property
-    def cases(self) -> tuple[Prediction, ...]:
-        return self.rows[0]
+    word_limit: int | None  # Every arm is read to the same number of words.
 
 
 def common_cases(predictions: Sequence[Prediction]) -> CommonCases:
@@ -51,23 +37,38 @@ def common_cases(predictions: Sequence[Prediction]) -> CommonCases:
         raise InputError("There are no predictions to score.")
     refuse_duplicates(predictions, where="The predictions")
     _refuse_bad_references(predictions)
-    by_arm: dict[str, dict[str, Prediction]] = {}
+    by_arm: dict[str, list[Prediction]] = {}
     for row in predictions:
-        by_arm.setdefault(row.arm, {})[row.id] = row
-    ids = sorted(set.intersection(*map(set, by_arm.values())))
+        by_arm.setdefault(row.arm, []).append(row)
+    finished = {name: {row.id for row in rows} for name, rows in by_arm.items()}
+    rivals = [name for name, rows in by_arm.items() if rows[0].kind != "control"] or list(by_arm)
+    ids = sorted(set.intersection(*(finished[name] for name in rivals)))
     if not ids:
-        sizes = some(
-            f"{name} has {len(rows)}"
-            for name, rows in sorted(by_arm.items(), key=lambda arm: len(arm[1]))
-        )
+        by_size = sorted(rivals, key=lambda name: len(finished[name]))
+        sizes = some(f"{name} has {len(finished[name])}" for name in by_size)
         raise InputError(
             f"The arms share no finished case ({sizes}), so they cannot be compared. "
             "Check that they use the same ids, or finish the run."
         )
+    places = {id_: place for place, id_ in enumerate(ids)}
+    limit = min(filter(None, (rows[0].axes.word_limit for rows in by_arm.values())), default=None)
+    read = {text: first_words(text, limit) for text in {row.prediction for row in predictions}}
+    arms = {}
+    for name, rows in by_arm.items():
+        if kept := sorted((r for r in rows if r.id in places), key=lambda r: (r.repeat, r.id)):
+            arms[name] = ArmRows(
+                arm=kept[0].axes,
+                rows=kept,
+                places=np.array([places[row.id] for row in kept]),
+                texts=[read[row.prediction] for row in kept],
+                finished=len(finished[name]),
+            )
+    first = {row.id: row for row in by_arm[rivals[0]]}
     return CommonCases(
-        tuple(_arm(rows[ids[0]], finished=len(rows)) for rows in by_arm.values()),
-        tuple(tuple(rows[id] for id in ids) for rows in by_arm.values()),
-        tuple(sorted({row.id for row in predictions}.difference(ids))),
+        cases=[first[id_] for id_ in ids],
+        arms=arms,
+        left_out=tuple(sorted(set().union(*(finished[name] for name in rivals)).difference(ids))),
+        word_limit=limit,
     )
 
 
@@ -86,17 +87,3 @@ def _refuse_bad_references(predictions: Sequence[Prediction]) -> None:
             f"The arms have different references for {count(len(differing), 'case')}: "
             f"{some(differing)}. Give one set for all with --references."
         )
-
-
-def _arm(row: Prediction, *, finished: int) -> Arm:
-    return Arm(
-        name=row.arm,
-        kind=row.kind,
-        model=row.model,
-        k=row.k,
-        selector=row.selector,
-        prompt=row.prompt,
-        visual_mode=row.visual_mode,
-        exclude=row.exclude,
-        finished=finished,
-    )

@@ -1,104 +1,230 @@
-"""Which arms of a run are compared with which, and the paired tests between them."""
+"""Which arms of a table are compared with which, and the paired tests between them."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import replace
+from itertools import product
+from typing import Any, NamedTuple
 
-from icl_eval.metrics.results.cases import Arm
-from icl_eval.metrics.statistics.bootstrap import Bootstrap, Difference, holm
+from icl_eval.data.arm import GREEDY, VARIED_AXES, Arm
+from icl_eval.metrics.base import Scale
+from icl_eval.metrics.results.cases import ArmRows, CommonCases
+from icl_eval.metrics.results.schema import Answer, ArmScores, Comparison
+from icl_eval.metrics.statistics.bootstrap import Difference, holm
+from icl_eval.metrics.statistics.sample import Sample
 from icl_eval.metrics.statistics.totals import Statistics
+from icl_eval.metrics.text.rouge import rouge_l
 
-Kind = Literal["k0", "model-free", "random", "plain", "system", "requested"]
-MEANINGS: Mapping[Kind, str] = {
+RANDOM, COPY_NEAREST, CLINICAL = "random", "copy-nearest", "clinical"
+BEST_ON_CLINICAL = "model-free-on-clinical"
+MEANINGS = {
     "k0": "no examples",
     "model-free": "the best model-free arm",
-    "random": "random examples: the effect of retrieval",
+    BEST_ON_CLINICAL: "the best model-free arm on clinical",
+    COPY_NEAREST: "the nearest report, copied",
+    RANDOM: "random examples: the effect of retrieval",
+    "swapped-slide": "the same prompt with another patient's slide",
     "plain": "the same without added context or decoding",
+    "selector": "another selector",
+    "prompt": "another prompt",
+    "order": "another order of the examples",
+    "pool_size": "another size of pool",
+    "features": "other features",
+    "temperature": "another temperature",
     "system": "another system",
+    "run": "the same arm in another run",
     "requested": "as requested",
 }
+ByArm = Mapping[str, Mapping[str, Statistics]]  # By arm, then by metric key.
 
 
 class Pairing(NamedTuple):
     arm: str
     baseline: str
-    kind: Kind
+    kind: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Comparison:
-    """`arm` minus `baseline`."""
-
-    arm: str
-    baseline: str
-    kind: Kind
-    metrics: Mapping[str, Difference]
+def verdict_metrics(primary: str, scales: Mapping[str, Scale]) -> list[str]:
+    return [key for key in dict.fromkeys([primary, CLINICAL]) if key in scales]
 
 
-def plan_comparisons(arms: Sequence[Arm], primary_scores: Mapping[str, float]) -> list[Pairing]:
-    model_free = [arm for arm in arms if arm.kind == "model-free"]
-    best = max(model_free, key=lambda arm: primary_scores[arm.name], default=None)
-    systems = [arm for arm in arms if arm.kind == "model"]
-    systems += [arm for arm in arms if arm.kind == "imported"]
-    pairings: list[Pairing] = []
-    for place, arm in enumerate(systems):
-        pairings += _controls(arm, systems)
-        if best:
-            pairings.append(Pairing(arm.name, best.name, "model-free"))
-        pairings += [
-            Pairing(arm.name, other.name, "system")
-            for other in systems[:place]
-            if arm.kind == "imported"
-            or (other.model != arm.model and _setting(other) == _setting(arm))
-        ]
+def plan_comparisons(
+    rows: Sequence[ArmScores], primary: str, scales: Mapping[str, Scale]
+) -> list[Pairing]:
+    """A control is never tested as a rival, and is never the rival."""
+    arms = [row.arm for row in rows]
+    table = {arm: arm for arm in arms}
+    systems = [arm for kind in ("model", "imported") for arm in arms if arm.kind == kind]
+    pairs = [
+        (arm, other, kind)
+        for place, arm in enumerate(systems)
+        for kind, other in (
+            *_ablations(arm, table),
+            *_model_free_rivals(arm, rows, primary, scales),
+            *(("system", other) for other in systems[:place] if _are_rivals(arm, other)),
+        )
+    ]
+    for arm in (arm for arm in arms if arm.kind != "control"):
+        pairs += [(arm, other, axis) for axis, other in _along_axes(arm, table)]
+    pairings = {Pairing(a.name, b.name, kind): None for a, b, kind in pairs if b and b != a}
     return sorted(pairings, key=lambda pairing: list(MEANINGS).index(pairing.kind))
 
 
 def run_comparisons(
-    pairings: Sequence[Pairing],
-    statistics: Mapping[str, Mapping[str, Statistics]],
-    keys: Sequence[str],
-    bootstrap: Bootstrap,
+    pairings: Sequence[Pairing], common: CommonCases, statistics: ByArm, sample: Sample
 ) -> tuple[Comparison, ...]:
-    """Holm's family is all of the comparisons on one metric."""
-    tests = bootstrap.differences(
-        [
-            (statistics[pairing.baseline][key], statistics[pairing.arm][key])
-            for pairing in pairings
-            for key in keys
-        ]
+    """Holm's family is one question about one system on one metric, so that adding a model or
+    another question to a run takes nothing from a finding."""
+    tests = sample.differences(
+        {
+            (arm, baseline, key): (statistics[baseline][key], score)
+            for arm, baseline, _ in pairings
+            for key, score in statistics[arm].items()
+        }
     )
-    corrected = {key: holm(tests[place :: len(keys)]) for place, key in enumerate(keys)}
+    results: dict[Pairing, dict[str, Difference]] = {pairing: {} for pairing in pairings}
+    for family in _families(pairings, common).values():
+        for key in statistics[family[0].arm]:
+            tested = [one for one in family if (one.arm, one.baseline, key) in tests]
+            corrected = holm([tests[one.arm, one.baseline, key] for one in tested])
+            for one, result in zip(tested, corrected, strict=True):
+                results[one][key] = result
     return tuple(
-        Comparison(**pairing._asdict(), metrics={key: corrected[key][place] for key in keys})
-        for place, pairing in enumerate(pairings)
+        Comparison(**one._asdict(), metrics=metrics, **_text_change(one, common.arms))
+        for one, metrics in results.items()
+        if metrics
     )
 
 
-def _controls(arm: Arm, arms: Sequence[Arm]) -> Iterator[Pairing]:
+def find_answers(
+    comparisons: Sequence[Comparison],
+    common: CommonCases,
+    statistics: ByArm,
+    sample: Sample,
+    scales: Mapping[str, Scale],
+) -> Iterator[Answer]:
+    """For each family and each of `scales`, the comparison that speaks best for the system."""
+    by_pairing = {Pairing(one.arm, one.baseline, one.kind): one for one in comparisons}
+    families = _families(list(by_pairing), common)
+    for ((kind, system), family), (key, scale) in product(families.items(), scales.items()):
+        has_own_rival = key == CLINICAL and (BEST_ON_CLINICAL, system) in families
+        if system is None or kind == ("model-free" if has_own_rival else BEST_ON_CLINICAL):
+            continue
+        tests = {
+            one: by_pairing[one].metrics[key] for one in family if key in by_pairing[one].metrics
+        }
+        if not tests:
+            continue
+        # Along an axis neither side is ours, so the clearest difference is the answer.
+        signs = {
+            one: scale.sign if kind not in VARIED_AXES else (-1) ** (test.difference < 0)
+            for one, test in tests.items()
+        }
+        best = max(tests, key=lambda one: _strength(tests[one], signs[one]))
+        pairs = [(statistics[one.baseline][key], statistics[one.arm][key]) for one in tests]
+        yield Answer(
+            system=system,
+            question="model-free" if kind == BEST_ON_CLINICAL else kind,
+            metric=key,
+            arm=best.arm,
+            baseline=best.baseline,
+            test=tests[best],
+            tried=len(tests),
+            held_out=sample.held_out_difference(pairs, signs[best]) if len(pairs) > 1 else None,
+        )
+
+
+def _strength(test: Difference, sign: int) -> tuple[bool, float]:
+    return test.is_significant and sign * test.difference > 0, sign * test.difference
+
+
+def _families(
+    pairings: Sequence[Pairing], common: CommonCases
+) -> dict[tuple[str, str | None], list[Pairing]]:
+    families = defaultdict(list)
+    for pairing in pairings:
+        families[pairing.kind, common.arms[pairing.arm].arm.system].append(pairing)
+    return families
+
+
+def _ablations(arm: Arm, table: Mapping[Arm, Arm]) -> Iterator[tuple[str, Arm | None]]:
     """The arms of the same model that lack one thing that `arm` has."""
-    if arm.kind != "model":
-        return
-    siblings = {_setting(other): other.name for other in arms if other.model == arm.model}
-    own = _setting(arm)
-    wanted: dict[Kind, list[_Setting]] = {
+    if arm.k:
+        bare = replace(arm, k=0, selector=None, order=None, decode=GREEDY)
         # Some context exists only beside examples, so k = 0 may have none.
-        "k0": [own._replace(k=0, selector=None, extras=extras) for extras in (own.extras, ())],
-        "random": [own._replace(selector="random")],
-        "plain": [own._replace(extras=())],
-    }
-    for kind, settings in wanted.items():
-        control = next((siblings[setting] for setting in settings if setting in siblings), None)
-        if control is not None and control != arm.name:
-            yield Pairing(arm.name, control, kind)
+        yield "k0", _find(bare, table) or _find(replace(bare, context=()), table)
+        yield RANDOM, _find(replace(arm, selector=RANDOM), table)
+    if arm.kind == "model":
+        yield "plain", _find(replace(arm, context=(), decode=GREEDY), table)
+        yield "swapped-slide", table.get(replace(arm, kind="control", control="swapped-slide"))
 
 
-class _Setting(NamedTuple):
-    k: int | None
-    selector: str | None
-    prompt: str | None
-    extras: tuple[str, ...]
+def _along_axes(arm: Arm, table: Mapping[Arm, Arm]) -> Iterator[tuple[str, Arm]]:
+    """For each axis, the first arm of the table that differs in that alone."""
+    for axis in (*VARIED_AXES, "run"):
+        values = dict.fromkeys(getattr(other, axis) for other in table)
+        if len(values) == 1 or (axis == "selector" and arm.selector == RANDOM):
+            continue
+        changed: Iterator[dict[str, Any]] = ({axis: value} for value in values)
+        siblings = (table.get(replace(arm, **change)) for change in changed)
+        first = next(
+            (s for s in siblings if s and (axis, s.selector) != ("selector", RANDOM)), None
+        )
+        if first is not None:
+            yield axis, first
 
 
-def _setting(arm: Arm) -> _Setting:
-    return _Setting(arm.k, arm.selector if arm.k else None, arm.prompt, arm.extras)
+def _find(wanted: Arm, table: Mapping[Arm, Arm]) -> Arm | None:
+    """Random examples owe nothing to features, and no examples owe nothing to the pool."""
+    pools = [wanted.pool_size] if wanted.k else [wanted.pool_size, None]
+    loose = product(pools, [wanted.features, None])
+    found = (table.get(replace(wanted, pool_size=size, features=name)) for size, name in loose)
+    return next(filter(None, found), None)
+
+
+def _model_free_rivals(
+    arm: Arm, rows: Sequence[ArmScores], primary: str, scales: Mapping[str, Scale]
+) -> Iterator[tuple[str, Arm]]:
+    """Among those that had the same pool and features, where the arm has any."""
+    free = [row for row in rows if row.arm.kind == "model-free"]
+    free = [row for row in free if row.arm.run == arm.run] or free
+    if arm.k or arm.context:
+        free = [
+            row
+            for row in free
+            if row.arm.pool_size == arm.pool_size
+            and (arm.features is None or row.arm.features in (None, arm.features))
+        ]
+
+    def best(among: Sequence[ArmScores], key: str) -> list[Arm]:
+        scored = [row for row in among if key in row.metrics]
+        ranked = sorted(scored, key=lambda row: -scales[key].sign * row.metrics[key].value)
+        return [row.arm for row in ranked[:1]]
+
+    for kind, key in zip(
+        ("model-free", BEST_ON_CLINICAL), verdict_metrics(primary, scales), strict=False
+    ):
+        yield from ((kind, rival) for rival in best(free, key))
+    copies = [row for row in free if row.arm.method == COPY_NEAREST]
+    yield from ((COPY_NEAREST, rival) for rival in best(copies, primary))
+
+
+def _are_rivals(arm: Arm, other: Arm) -> bool:
+    if arm.kind == "imported":
+        return True
+    return other.model != arm.model and replace(other, model=arm.model, run=arm.run) == arm
+
+
+def _text_change(pairing: Pairing, arms: Mapping[str, ArmRows]) -> dict[str, Any]:
+    if pairing.kind != "swapped-slide":
+        return {}
+    ours, theirs = (
+        {(row.id, row.repeat): text for row, text in zip(own.rows, own.texts, strict=True)}
+        for own in (arms[pairing.arm], arms[pairing.baseline])
+    )
+    # An arm with no chance in it has one repeat, which every swap is held against.
+    pairs = [(ours.get(slot, ours[slot[0], 0]), text) for slot, text in theirs.items()]
+    differing = [pair for pair in pairs if pair[0] != pair[1]]
+    overlap = rouge_l(*zip(*differing, strict=True)).value if differing else 1
+    changed = len(differing) / len(pairs)
+    return {"changed": changed, "changed_words": changed * (1 - overlap)}

@@ -1,40 +1,47 @@
 """What a reader must know before trusting a table of scores."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from icl_eval.metrics.results.audit import Audit
 from icl_eval.metrics.results.cases import CommonCases
-from icl_eval.metrics.results.comparisons import Pairing
+from icl_eval.metrics.results.comparisons import RANDOM, Pairing
+from icl_eval.metrics.results.schema import LEAK_WARNING, ArmScores
 from icl_eval.metrics.scorer import Scorer
+from icl_eval.metrics.statistics.totals import Statistics
 from icl_eval.metrics.text.cleaning import looks_cleaned
-from icl_eval.metrics.text.meteor_jar import HOW_TO_INSTALL
 from icl_eval.support.errors import count, some
 
-LEAK_WARNING = "--exclude self: examples may come from the query's own patient"
 ONE_PATIENT = "One patient gives no interval and no p-value."
 ENOUGH_PATIENTS = 30
 
 
 def write_notes(
-    common: CommonCases, audits: Sequence[Audit], pairings: Sequence[Pairing], scorer: Scorer
+    common: CommonCases,
+    arms: Sequence[ArmScores],
+    statistics: Mapping[str, Mapping[str, Statistics]],
+    pairings: Sequence[Pairing],
+    scorer: Scorer,
 ) -> tuple[str, ...]:
     return (
-        *_on_design(common, pairings),
-        *_on_outputs(common, audits, scorer),
+        *_on_design(common, arms, pairings),
+        *_on_outputs(arms, common.word_limit or scorer.words),
+        *_on_word_limit(common),
+        *_on_unjudged(arms, statistics),
         *_on_text(common, scorer),
         *_on_settings(scorer),
     )
 
 
-def _on_design(common: CommonCases, pairings: Sequence[Pairing]) -> Iterator[str]:
-    arms, size = common.arms, len(common.cases)
-    if any(arm.exclude == "self" for arm in arms):
+def _on_design(
+    common: CommonCases, rows: Sequence[ArmScores], pairings: Sequence[Pairing]
+) -> Iterator[str]:
+    arms, size = [row.arm for row in rows if row.arm.kind != "control"], len(common.cases)
+    if any(row.arm.exclude == "self" for row in rows):
         yield f"{LEAK_WARNING}, which inflates the scores."
-    if any(arm.finished > size for arm in arms):
-        by_size = sorted(arms, key=lambda arm: arm.finished)
+    if common.left_out:
+        by_size = sorted((row for row in rows if row.arm in arms), key=lambda row: row.finished)
         yield (
             f"Scored on the {count(size, 'case')} that every arm finished "
-            f"({some(f'{arm.name} has {arm.finished}' for arm in by_size)}). "
+            f"({some(f'{row.arm.name} has {row.finished}' for row in by_size)}). "
             f"Left out: {some(common.left_out)}."
         )
     patients = len({case.patient for case in common.cases})
@@ -44,50 +51,66 @@ def _on_design(common: CommonCases, pairings: Sequence[Pairing]) -> Iterator[str
         yield f"With only {patients} patients, intervals and p-values are rough."
     if blind := [arm.name for arm in arms if arm.has_no_input]:
         yield f"No input (visual mode none at k = 0, so no slide and no example): {some(blind)}."
-    controlled = {pairing.arm for pairing in pairings if pairing.kind == "random"}
-    retrieving = [arm.name for arm in arms if arm.k and arm.selector != "random"]
+    controlled = {pairing.arm for pairing in pairings if pairing.kind == RANDOM}
+    retrieving = [arm.name for arm in arms if arm.k and arm.selector != RANDOM]
     uncontrolled = [name for name in retrieving if name not in controlled]
     if uncontrolled and not any(pairing.kind == "requested" for pairing in pairings):
         which = f" of {some(uncontrolled)}" if controlled else ""
         yield (
             f"Gains{which} cannot be credited to retrieval without random examples at the same k: "
-            "add --select random."
+            "add --select nearest,random."
         )
 
 
-def _on_outputs(common: CommonCases, audits: Sequence[Audit], scorer: Scorer) -> Iterator[str]:
-    def tally(field: str) -> str:
-        counts = zip(common.arms, (getattr(audit, field) for audit in audits), strict=True)
-        return some(f"{number} in {arm.name}" for arm, number in counts if number)
+def _on_outputs(arms: Sequence[ArmScores], words: int | None) -> Iterator[str]:
+    def counted(field: str) -> str:
+        counts = ((row.arm.name, getattr(row.audit, field)) for row in arms)
+        return some(f"{number} in {name}" for name, number in counts if number)
 
-    if empty := tally("empty"):
+    if empty := counted("empty"):
         yield f"Empty predictions score 0: {empty}."
-    if refusals := tally("refusals"):
+    if refusals := counted("refusals"):
         yield f"Refusals are scored as written: {refusals}."
-    if capped := tally("capped_early"):
-        place = f"the cut at {scorer.words} tokens" if scorer.words else "their end"
+    if capped := counted("capped_early"):
+        place = f"the cut at {words} words" if words else "their end"
         yield (
-            f"Outputs hit the token cap before {place}: {capped}. "
-            "The model-free arms have no cap; raise --max-new-tokens, with another --out, "
-            "or a trained generator's own max_tokens."
+            f"Outputs hit the token cap before {place}: {capped}. Raise --max-new-tokens, with "
+            "another --out, or a trained generator's own max_tokens."
         )
-    if "clinical" in scorer.keys and any(audit.capped != audit.capped_early for audit in audits):
+
+
+def _on_word_limit(common: CommonCases) -> Iterator[str]:
+    limit = common.word_limit
+    if limit and 10 * sum(len(c.reference.split()) > limit for c in common.cases) > len(
+        common.cases
+    ):
         yield (
-            "clinical reads whole texts, so an output that hit the token cap even after the cut "
-            f"may have lost its diagnosis: {tally('capped')}. The model-free arms have no cap."
+            f"Many references are over {limit} words, and every arm is shown and scored on its "
+            f"first {limit}, so all alike miss a late diagnosis. --example-words moves that."
         )
+
+
+def _on_unjudged(
+    arms: Sequence[ArmScores], statistics: Mapping[str, Mapping[str, Statistics]]
+) -> Iterator[str]:
+    for key in statistics[arms[0].arm.name]:
+        gaps = ((row.arm.name, row.n - statistics[row.arm.name][key].mask.sum()) for row in arms)
+        if unjudged := some(f"{number} in {name}" for name, number in gaps if number):
+            yield f"Cases that {key} could not judge are left out of its mean: {unjudged}."
 
 
 def _on_text(common: CommonCases, scorer: Scorer) -> Iterator[str]:
     columns = {"the references": [case.reference for case in common.cases]}
-    for arm, rows in zip(common.arms, common.rows, strict=True):
-        columns[f"the predictions of {arm.name}"] = [row.prediction for row in rows]
+    owners = {"the references": common.cases}
+    for name, own in common.arms.items():
+        columns[f"the predictions of {name}"] = list(own.texts)
+        owners[f"the predictions of {name}"] = own.rows
 
     foreign = {text for text in set().union(*columns.values()) if _is_non_latin(text)}
     ids = {
         case.id: None
-        for texts in columns.values()
-        for case, text in zip(common.cases, texts, strict=True)
+        for name, texts in columns.items()
+        for case, text in zip(owners[name], texts, strict=True)
         if text in foreign
     }
     if ids:
@@ -113,13 +136,12 @@ def _on_text(common: CommonCases, scorer: Scorer) -> Iterator[str]:
 
 
 def _on_settings(scorer: Scorer) -> Iterator[str]:
-    if scorer.protocol.vocabulary_threshold and scorer.vocabulary is None:
+    if scorer.protocol.vocabulary_threshold and scorer.rules.vocabulary is None:
         yield (
             f"Published {scorer.protocol.name} scores turn rare words into <unk>, which raises "
             "them. To compare with a paper, give its training reports with --vocabulary."
         )
-    if scorer.lacks_meteor:
-        yield f"METEOR is left out. {HOW_TO_INSTALL}"
+    yield from scorer.left_out
 
 
 def _is_non_latin(text: str) -> bool:

@@ -6,13 +6,13 @@ where percentile intervals are too short. benchmarks/calibration.py measures the
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from icl_eval.metrics.statistics.totals import Floats, Statistics
 
-LEVEL = 0.95
+LEVEL, SIGNIFICANT = 0.95, 0.05
 INTERVAL_RESAMPLES = 2_000
 TEST_RESAMPLES = 10_000  # Holm multiplies the smallest p-value, so it has to be finer.
 FEW_PATIENTS = 10  # Below this a bootstrap has too few distinct resamples to find the tails.
@@ -39,6 +39,10 @@ class Difference:
     p: float | None
     p_uncorrected: float | None
 
+    @property
+    def is_significant(self) -> bool:
+        return self.p is not None and self.p < SIGNIFICANT
+
 
 class Bootstrap:
     """Resamples the patients of a list of cases; the same seed draws the same patients."""
@@ -50,20 +54,19 @@ class Bootstrap:
         self._seed = seed
 
     def estimates(self, scores: Sequence[Statistics]) -> list[Estimate]:
-        """For scores that lie in [0, 1]."""
         values = np.array([score.value for score in scores])
         if self.patients < 2:
             return [Estimate(value, None, None) for value in values.tolist()]
         errors, t = self._resample([self._jackknife(s) for s in scores], INTERVAL_RESAMPLES)
         under, over = np.quantile(t, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=1)
-        lows = np.clip(values - errors * np.maximum(over, self._least_t()), 0, values)
-        highs = np.clip(values + errors * np.maximum(-under, self._least_t()), values, 1)
-        floors, ceilings = self._widest(values, errors)
-        lows, highs = np.maximum(lows, floors), np.minimum(highs, ceilings)
-        # Equal scores, such as all zeros, do not prove that no patient would differ: this share
-        # of them could have been missed.
-        unseen = np.where(errors == 0, 1 - ((1 - LEVEL) / 2) ** (1 / self.patients), 0)
-        lows, highs = lows * (1 - unseen), highs + (1 - highs) * unseen
+        least, most = np.array([score.bounds for score in scores], dtype=np.float64).T
+        lows = np.clip(values - errors * np.maximum(over, self._least_t()), least, values)
+        highs = np.clip(values + errors * np.maximum(-under, self._least_t()), values, most)
+        if (bounded := np.isfinite(most - least)).any():
+            start, span = least[bounded], (most - least)[bounded]
+            shares = ((each[bounded] - start) / span for each in (values, lows, highs))
+            ends = self._within_bounds(*shares, errors=errors[bounded] / span)
+            lows[bounded], highs[bounded] = (start + span * end for end in ends)
         return list(map(Estimate, values.tolist(), lows.tolist(), highs.tolist()))
 
     def differences(self, pairs: Sequence[tuple[Statistics, Statistics]]) -> list[Difference]:
@@ -83,7 +86,8 @@ class Bootstrap:
             from scipy.special import stdtr
 
             p = np.maximum(p, 2 * stdtr(self.patients - 1, -observed))
-        lows, highs = np.maximum(values - reach, -1), np.minimum(values + reach, 1)
+        spans = np.array([first.bounds[1] - first.bounds[0] for first, _ in pairs])
+        lows, highs = np.maximum(values - reach, -spans), np.minimum(values + reach, spans)
         return [Difference(*row) for row in np.column_stack([values, lows, highs, p, p]).tolist()]
 
     def _jackknife(self, score: Statistics) -> Floats:
@@ -114,11 +118,13 @@ class Bootstrap:
             t[:, start : start + batch] = means / np.sqrt(variances / (size - 1))
         return np.where(spreads > NO_SPREAD, spreads / np.sqrt(size - 1), 0), t
 
-    def _widest(self, values: Floats, errors: Floats) -> tuple[Floats, Floats]:
-        """Clopper and Pearson's interval, as if every patient scored 0 or 1.
+    def _within_bounds(
+        self, values: Floats, lows: Floats, highs: Floats, *, errors: Floats
+    ) -> tuple[Floats, Floats]:
+        """Intervals of scores in [0, 1], no wider than if every patient scored 0 or 1.
 
-        Nothing in [0, 1] varies more, so it reins in the far tail that the bootstrap gives a score
-        resting on two or three patients.
+        Nothing in [0, 1] varies more, so Clopper and Pearson's interval reins in the far tail
+        that the bootstrap gives a score resting on two or three patients.
         """
         from scipy.special import betaincinv
 
@@ -129,7 +135,12 @@ class Bootstrap:
             betaincinv(hits, misses + 1, tail),
             betaincinv(hits + 1, misses, 1 - tail),
         )
-        return np.minimum(floors, values), np.maximum(ceilings, values)
+        lows = np.maximum(lows, np.minimum(floors, values))
+        highs = np.minimum(highs, np.maximum(ceilings, values))
+        # Equal scores, such as all zeros, do not prove that no patient would differ: this share
+        # of them could have been missed.
+        unseen = np.where(errors == 0, 1 - tail ** (1 / self.patients), 0)
+        return lows * (1 - unseen), highs + (1 - highs) * unseen
 
     def _least_t(self) -> float:
         """With few patients, an interval is at least as wide as Student's."""
@@ -142,13 +153,11 @@ class Bootstrap:
 
 def holm(family: Sequence[Difference]) -> list[Difference]:
     """The same differences, with `p` corrected for their number."""
-    raw = np.array([member.p_uncorrected for member in family], dtype=np.float64)
-    if np.isnan(raw).any():
-        return list(family)
+    raw = np.array([1 if m.p_uncorrected is None else m.p_uncorrected for m in family], dtype=float)
     order = np.argsort(raw)
     corrected = np.empty(len(raw))
     corrected[order] = np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1))
     return [
-        Difference(member.difference, member.low, member.high, min(p, 1.0), member.p_uncorrected)
+        member if member.p is None else replace(member, p=min(p, 1.0))
         for member, p in zip(family, corrected.tolist(), strict=True)
     ]

@@ -1,13 +1,26 @@
 """BLEU-1 to 4: NLTK's mean sentence BLEU, and COCO caption's corpus BLEU."""
 
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
+from icl_eval.metrics.base import Pairs, Rules, Scale
 from icl_eval.metrics.statistics.totals import Floats, Statistics, mean_of, ratio
 from icl_eval.metrics.text.tokens import Ragged, TokenPairs
 
 ORDERS = (1, 2, 3, 4)
+
+
+class Bleu:
+    scales: ClassVar = {f"bleu{n}": Scale(f"BLEU-{n}", headline=n == 4) for n in ORDERS}
+    quick = True
+
+    def signature(self, rules: Rules) -> str:
+        return "coco-corpus" if rules.protocol.is_coco else "nltk-sentence"
+
+    def measure(self, pairs: Pairs) -> dict[str, Statistics]:
+        return (corpus_bleu if pairs.rules.protocol.is_coco else sentence_bleu)(pairs.tokens)
 
 
 def sentence_bleu(pairs: TokenPairs) -> dict[str, Statistics]:

@@ -6,9 +6,11 @@ stems, WordNet synonyms. NLTK hands the last stage stems rather than words, and 
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import ClassVar
 
 import numpy as np
 
+from icl_eval.metrics.base import Pairs, Rules, Scale
 from icl_eval.metrics.statistics.totals import (
     Floats,
     Integers,
@@ -17,11 +19,33 @@ from icl_eval.metrics.statistics.totals import (
     mean_of,
     ratio,
 )
+from icl_eval.metrics.text import meteor_jar
 from icl_eval.metrics.text.tokens import Ragged, TokenPairs, numbering
 from icl_eval.metrics.text.wordnet.synonyms import synonyms
 
 ALPHA, BETA, GAMMA = 0.9, 3, 0.5
 UNMATCHED = -1
+
+
+class Meteor:
+    """NLTK's METEOR is another number than Meteor 1.5, and never stands in for it."""
+
+    scales: ClassVar = {"meteor": Scale("METEOR")}
+
+    def quick(self, rules: Rules) -> bool:
+        return not rules.protocol.is_coco
+
+    def unavailable(self, rules: Rules) -> str | None:
+        lacks_jar = rules.protocol.is_coco and not meteor_jar.is_installed()
+        return f"METEOR is left out. {meteor_jar.HOW_TO_INSTALL}" if lacks_jar else None
+
+    def signature(self, rules: Rules) -> str:
+        return "1.5" if rules.protocol.is_coco else "nltk"
+
+    def measure(self, pairs: Pairs) -> dict[str, Statistics]:
+        if pairs.rules.protocol.is_coco:
+            return {"meteor": meteor_jar.corpus_meteor(*pairs.cleaned)}
+        return {"meteor": meteor(pairs.tokens)}
 
 
 def meteor(pairs: TokenPairs) -> Statistics:

@@ -2,15 +2,29 @@
 
 import string
 from collections.abc import Callable, Hashable, Sequence
+from typing import ClassVar
 
 import numpy as np
 from rapidfuzz.distance import LCSseq
 
+from icl_eval.metrics.base import Pairs, Rules, Scale
 from icl_eval.metrics.statistics.totals import Statistics, f_measure, mean_of, ratio
 
 COCO_BETA = 1.2
 _KEPT = (string.ascii_lowercase + string.digits).encode()
 _OTHERS_TO_SPACES = bytes(byte if byte in _KEPT else ord(" ") for byte in range(256))
+
+
+class RougeL:
+    scales: ClassVar = {"rouge_l": Scale("ROUGE-L")}
+    quick = True
+
+    def signature(self, rules: Rules) -> str:
+        return "coco" if rules.protocol.is_coco else "rouge-score"
+
+    def measure(self, pairs: Pairs) -> dict[str, Statistics]:
+        variant = coco_rouge_l if pairs.rules.protocol.is_coco else rouge_l
+        return {"rouge_l": variant(*pairs.cleaned)}
 
 
 def rouge_l(predictions: Sequence[str], references: Sequence[str]) -> Statistics:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from icl_eval.metrics.protocols import Protocol
+from icl_eval.metrics.protocols import ScoringProtocol
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import digest
 
@@ -26,7 +26,7 @@ class Vocabulary:
         return [token if token in self.known else UNKNOWN for token in tokens]
 
 
-def read_vocabulary(path: Path, protocol: Protocol) -> Vocabulary:
+def read_vocabulary(path: Path, protocol: ScoringProtocol) -> Vocabulary:
     from icl_eval.data.reports import read_reports
 
     clean, threshold = protocol.clean, protocol.vocabulary_threshold

@@ -13,20 +13,21 @@ class Axes:
     left, right, top, bottom = 44, 334, 10, 184
 
     def __init__(self, plot: Plot) -> None:
-        ends = [bounds(point)[1] for curve in plot.curves for point in curve.points.values()]
-        highest = max(LEAST_TOP, *ends, *(level.estimate.value for level in plot.levels))
-        unit = 10.0 ** math.floor(math.log10(highest / MOST_STEPS))
-        step = next(unit * m for m in (1, 2, 5, 10, 20) if highest <= unit * m * MOST_STEPS)
-        self.ticks = [round(step * i, 6) for i in range(math.ceil(highest / step - 1e-9) + 1)]
+        span = max(plot.highest - plot.lowest, LEAST_TOP)
+        unit = 10.0 ** math.floor(math.log10(span / MOST_STEPS))
+        step = next(unit * m for m in (1, 2, 5, 10, 20) if span <= unit * m * MOST_STEPS)
+        ends = math.floor(plot.lowest / step), math.ceil((plot.lowest + span) / step - 1e-9)
+        self.ticks = [round(step * i, 6) for i in range(ends[0], ends[1] + 1)]
         first, last = plot.xs[0], plot.xs[-1]
-        margin = 0.05 * (last - first) if plot.against_k else 0.6
+        margin = 0.05 * (last - first) if plot.x_title else 0.6
         self._first, self._span = first - margin, last - first + 2 * margin
 
     def x(self, value: float) -> float:
         return round(self.left + (self.right - self.left) * (value - self._first) / self._span, 1)
 
     def y(self, value: float) -> float:
-        return round(self.bottom - (self.bottom - self.top) * value / self.ticks[-1], 1)
+        share = (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
+        return round(self.bottom - (self.bottom - self.top) * share, 1)
 
     def line(self, curve: Curve) -> str:
         return " ".join(f"{self.x(x)},{self.y(point.value)}" for x, point in curve.points.items())

@@ -1,19 +1,21 @@
 """The data behind the case browser. Each distinct text, finding and view is stored once."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from icl_eval.data.prediction import Prediction
 from icl_eval.metrics.clinical.agreement import clinical_signature, explain
 from icl_eval.metrics.clinical.finding import Finding
-from icl_eval.metrics.names import TITLES
-from icl_eval.metrics.protocols import find_protocol
+from icl_eval.metrics.protocols import find_protocol, first_words
 from icl_eval.metrics.results.audit import COPIED_ORDER
 from icl_eval.metrics.text.tokens import numbering
 from icl_eval.report.page.thumbnails import thumbnails
-from icl_eval.report.saved import RUN_AGAIN, SavedRun
-from icl_eval.report.wording import name_with_mode, split_metrics
+from icl_eval.report.phrases import name_with_mode, split_metrics
+from icl_eval.runs.folder import RUN_AGAIN
+from icl_eval.runs.schema import Run
 from icl_eval.support.errors import InputError
 
 QUERY_SIDE, EXAMPLE_SIDE = 288, 112  # Pixels.
@@ -21,23 +23,28 @@ DECIMALS = 5  # Two more than are shown, for sorting.
 STATUSES = ("matched", "missed", "invented")
 
 
-def browser_data(run: SavedRun, *, first_arm: str) -> dict[str, Any]:
+def browser_data(run: Run, first_arm: str, views: Sequence[Path]) -> dict[str, Any]:
     """A query's place in `cases` is also its place in each arm's `rows` and `scores`."""
     scores = run.scores
     main, _ = split_metrics(scores)
     texts, ids = numbering(), numbering()
     findings = _Findings(wanted=_scored_with_our_lexicon(scores.signature))
     queries = [ids[id_] for id_ in scores.ids]
-    by_slot = {(row.arm, row.id): row for row in run.predictions}
+    by_slot = {(row.arm, row.id): row for row in run.predictions if not row.repeat}
+    limit = min(filter(None, (row.arm.word_limit for row in scores.arms)), default=None)
 
-    def entry(row: Prediction) -> dict[str, Any]:
+    def entry(row: Prediction | None) -> dict[str, Any] | None:
+        """None where a control has no report for the case."""
+        if row is None:
+            return None
+        known = [at for at, id_ in enumerate(row.examples) if id_ in run.cases or run.folder]
         return {
             "text": texts[row.prediction],
-            "examples": [ids[id_] for id_ in row.examples],
-            "similarities": row.similarities,
+            "examples": [ids[row.examples[at]] for at in known],
+            "similarities": [row.similarities[at] for at in known if row.similarities],
             "copied": row.copied and round(row.copied, DECIMALS),
             "finish": row.finish,
-            "findings": findings.of(row.prediction, row.reference),
+            "findings": findings.of(first_words(row.prediction, limit), row.reference),
         }
 
     arms = [
@@ -45,11 +52,13 @@ def browser_data(run: SavedRun, *, first_arm: str) -> dict[str, Any]:
             "name": arm.name,
             "label": name_with_mode(arm),
             "sawViews": arm.visual_mode == "pixels",
-            "exampleWords": run.config.get("example_words") if arm.kind == "model" else None,
+            "exampleWords": run.config.settings.get("example_words") if arm.model else None,
             "scores": {
-                key: scores.case_scores[arm.name][key].round(DECIMALS).tolist() for key in main
+                key: [None if math.isnan(v) else v for v in values.round(DECIMALS).tolist()]
+                for key, values in scores.case_scores[arm.name].items()
+                if key in main
             },
-            "rows": [entry(by_slot[arm.name, id_]) for id_ in scores.ids],
+            "rows": [entry(by_slot.get((arm.name, id_))) for id_ in scores.ids],
         }
         for arm in (row.arm for row in scores.arms)
     ]
@@ -59,8 +68,9 @@ def browser_data(run: SavedRun, *, first_arm: str) -> dict[str, Any]:
     return {
         "firstArm": first_arm,
         "primary": scores.primary,
-        "metrics": {key: TITLES[key] for key in main},
+        "metrics": {key: scores.scales[key].title for key in main},
         "cut": _cut(scores.signature),
+        "wordLimit": limit,
         "copiedOrder": COPIED_ORDER,
         "statuses": STATUSES,
         "queries": queries,
@@ -68,7 +78,7 @@ def browser_data(run: SavedRun, *, first_arm: str) -> dict[str, Any]:
         "cases": cases,
         "texts": list(texts),
         "findings": list(findings.places),
-        "views": dict(zip(sides, thumbnails(run.folder / "views", sides), strict=True)),
+        "views": dict(zip(sides, thumbnails(views, sides), strict=True)),
     }
 
 
@@ -99,19 +109,19 @@ class _Findings:
 
 
 def _cases(
-    run: SavedRun, ids: Sequence[str], references: Mapping[str, str], texts: Mapping[str, int]
+    run: Run, ids: Sequence[str], references: Mapping[str, str], texts: Mapping[str, int]
 ) -> tuple[list[dict[str, Any]], dict[str, int]]:
     """The cases, and the size at which each of their views is shown."""
     cases = []
     sides: dict[str, int] = {}
     for id_ in ids:
         if id_ not in run.cases:
-            raise InputError(f"{run.folder / 'cases.jsonl'} lacks the case {id_}. {RUN_AGAIN}")
+            raise InputError(f"{run.folder}'s cases.jsonl lacks the case {id_}. {RUN_AGAIN}")
         case = run.cases[id_]
-        for name in case["views"]:
+        for name in case.views:
             sides.setdefault(name, QUERY_SIDE if id_ in references else EXAMPLE_SIDE)
-        shown = {name: case[name] for name in ("id", "hospital", "category", "views")}
-        cases.append(shown | {"text": texts[references.get(id_, case["report"])]})
+        shown = case.model_dump(include={"id", "hospital", "category", "views"})
+        cases.append(shown | {"text": texts[references.get(id_, case.report)]})
     return cases, sides
 
 

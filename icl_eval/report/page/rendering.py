@@ -6,8 +6,8 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from icl_eval.report.page.axes import Axes
+from icl_eval.report.phrases import interval
 from icl_eval.report.plots import bounds
-from icl_eval.report.wording import interval
 
 ASSETS = Path(__file__).with_name("assets")
 

@@ -3,21 +3,21 @@
 import base64
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
 
-from icl_eval.metrics.names import TITLES
+from icl_eval.metrics.results.comparisons import verdict_metrics
 from icl_eval.report import tables
-from icl_eval.report.answer import find_answer
 from icl_eval.report.page.cases import browser_data
 from icl_eval.report.page.rendering import ASSETS, render
-from icl_eval.report.plots import plot_metric
-from icl_eval.report.saved import SavedRun, read_run
-from icl_eval.report.wording import sample_size, split_metrics
+from icl_eval.report.phrases import sample_size, split_metrics
+from icl_eval.report.plots import plot_metric, varied_axes
+from icl_eval.report.verdict import find_verdict
+from icl_eval.runs.schema import Run
 from icl_eval.support.files import write_text
 
-PAGE = "report.html"
 SCRIPTS = ("marks.js", "browser.js", "switches.js")
 MODES = {
     "pixels": "the model saw views of the slides",
@@ -27,31 +27,37 @@ MODES = {
 # The page travels by email, so it leaves out paths and server addresses.
 SETTINGS = (
     *("k", "select", "queries", "exclude", "limit", "seed", "view", "example_words"),
-    *("max_new_tokens", "dtype", "protocol", "length", "recipe", "versions"),
+    *("max_new_tokens", "dtype", "protocol", "length", "folds", "repeats", "fields"),
 )
 
 
-def write_report(folder: Path) -> Path:
-    """Write the page from a finished run's files alone, and return its path."""
-    return write_page(read_run(folder))
-
-
-def write_page(run: SavedRun) -> Path:
+def write_page(run: Run, path: Path, views: Sequence[Path]) -> Path:
+    """`views` are the folders in which to look for its images."""
     scores = run.scores
-    answer = find_answer(scores)
+    verdict = find_verdict(scores)
     main, rest = split_metrics(scores)
     script = "".join((ASSETS / name).read_text(encoding="utf-8") for name in SCRIPTS)
-    data = json.dumps(browser_data(run, first_arm=answer.subject), separators=(",", ":"))
-    settings = {name: run.config[name] for name in SETTINGS if run.config.get(name) is not None}
+    data = json.dumps(browser_data(run, verdict.subject, views), separators=(",", ":"))
+    stored = run.config.settings | {"versions": run.config.versions or None}
+    settings = {n: stored[n] for n in (*SETTINGS, "versions") if stored.get(n) is not None}
     modes = dict.fromkeys(row.arm.visual_mode for row in scores.arms)
     page = render(
         "page.html",
-        name=run.folder.resolve().name,
+        name=run.folder.resolve().name if run.folder else path.stem,
         scores=scores,
         size=sample_size(scores.n, scores.patients),
-        answer=answer,
+        verdict=verdict,
+        ladder=tables.ladder_table(
+            scores, scores[verdict.subject], verdict_metrics(scores.primary, scores.scales)
+        ),
+        retrieval=tables.retrieval_table(scores),
+        other_axes=[
+            [plot_metric(scores, key, along) for key in main]
+            for along in varied_axes(scores)
+            if along != "k"
+        ],
         modes={mode: MODES[mode] for mode in modes if mode},
-        titles={key: TITLES[key] for key in main},
+        titles={key: scores.scales[key].title for key in main},
         plots=[plot_metric(scores, key) for key in main],
         more_plots=[plot_metric(scores, key) for key in rest],
         table=tables.scores_table(scores, main),
@@ -69,5 +75,5 @@ def write_page(run: SavedRun) -> Path:
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    write_text(run.folder / PAGE, page)
-    return run.folder / PAGE
+    write_text(path, page)
+    return path

@@ -2,28 +2,19 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from icl_eval.backbones.answers import AnswerLog
-from icl_eval.backbones.asking import Asker
 from icl_eval.backbones.loading import open_models
 from icl_eval.backbones.protocol import Failure, ModelOptions
+from icl_eval.data.arm import GREEDY, Arm
 from icl_eval.data.case import Case
-from icl_eval.methods.context import (
-    CONTEXT_PARTS,
-    VOTERS,
-    ContextPart,
-    ContextWriter,
-    Neighbourhood,
-    require_categories,
-)
-from icl_eval.prompting.composer import TOKENS_A_WORD, Composer, as_tokens, no_visuals
+from icl_eval.methods.jobs import Job, make_jobs
+from icl_eval.methods.parts import NEAREST, Methods
+from icl_eval.methods.pipeline import TOKENS_A_WORD, Materials, Pipeline
 from icl_eval.prompting.template import Template
-from icl_eval.retrieval.index import SlideIndex
-from icl_eval.retrieval.recipe import IndexRecipe
-from icl_eval.retrieval.selection import Retriever
+from icl_eval.retrieval.exclusion import Exclusions
+from icl_eval.retrieval.pools import Pools
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import cache_folder, digest
 from icl_eval.training.data import TrainingData
@@ -42,45 +33,36 @@ class TrainingContext:
 def training_context(data: TrainingData, settings: Settings, template: Template) -> TrainingContext:
     parts = settings.context
     if parts is None:
-        parts = CONTEXT_PARTS if any(case.category for case in data.train) else ("feedback",)
-    if "guideline" in parts:
-        require_categories(data.train)
-    template.check(k=settings.k, sees_slides=True, context=parts)
+        has_categories = any(case.category for case in data.train)
+        parts = ("guideline", "feedback") if has_categories else ("feedback",)
+    methods = Methods.find(context=[parts])
+    methods.require_categories(data.train)
+    template.check(k=settings.k, sees_slides=True, context=methods.context)
     validation = sorted(data.val, key=lambda case: digest(case.id))[: settings.validation_cases]
     queries = [*data.train, *validation]
+    if settings.k or parts:
+        Exclusions(data.train, queries, settings.exclude).require(settings.k)
     # By pooled features: the connector, whose tokens could serve later, is not trained yet.
-    vectors = np.array([data.vectors[case.id] for case in queries])
-    retriever = Retriever(
+    pools = Pools(
         pool=data.train,
-        index=SlideIndex.build(vectors[: len(data.train)], IndexRecipe()),
         queries=queries,
-        query_vectors=vectors,
+        vectors={None: data.vectors},
         exclude=settings.exclude,
         seed=settings.seed,
+        words=settings.example_words,
     )
-    if settings.k or parts:
-        retriever.exclusions.require(settings.k)
-    nearest = retriever.select("nearest", max(settings.k, VOTERS))
-    wanted = [
-        Neighbourhood(query, [example.case for example in examples])
-        for query, examples in zip(queries, nearest, strict=True)
-    ]
+    arm = Arm(kind="model", k=settings.k, selector=NEAREST, prompt="default", decode=GREEDY)
+    jobs = make_jobs([replace(arm, context=(*methods.context_sets, ())[0])], pools, methods)
     return TrainingContext(
         validation=validation,
-        examples={query.id: neighbours[: settings.k] for query, neighbours in wanted},
-        notes=_notes(parts, wanted, data, settings),
+        examples={job.query.id: [example.case for example in job.examples] for job in jobs},
+        notes=_notes(jobs, methods, data, settings) if parts else {q.id: {} for q in queries},
     )
 
 
 def _notes(
-    parts: Sequence[ContextPart],
-    wanted: Sequence[Neighbourhood],
-    data: TrainingData,
-    settings: Settings,
+    jobs: Sequence[Job], methods: Methods, data: TrainingData, settings: Settings
 ) -> dict[str, dict[str, str]]:
-    notes: dict[str, dict[str, str]] = {query.id: {} for query, _ in wanted}
-    if not parts:
-        return notes
     options = ModelOptions(
         **settings.model_dump(include={"dtype", "device", "trust_remote_code", "base_url"})
     )
@@ -95,36 +77,28 @@ def _notes(
     # Not in the checkpoint, which may be passed on: the notes quote reports and name cases.
     folder = cache_folder("training-notes") / digest(names, [case.id for case in data.train])
     log.info("The training prompts' notes are kept in %s.", folder / "context")
-    answers = AnswerLog(folder / "answers")
-    own = drafter.prompt_source
-    context = ContextWriter(
-        writer=Asker.of(writer, answers, data.bags),
-        drafter=Asker.of(drafter, answers, data.bags),
-        composer=Composer(
-            template=Template(own, name="", where=drafter.name)
-            if own
-            else Template.load("default"),
-            visuals=as_tokens(data.bags) if drafter.checkpoint else no_visuals,
-            example_words=settings.example_words,
-        ),
-        draft_tokens=TOKENS_A_WORD * settings.example_words,
-        pool=data.train,
-        exclude=settings.exclude,
-        seed=settings.seed,
-        folder=folder / "context",
+    materials = Materials(
+        methods=methods,
+        templates={"default": Template.load("default")},
+        example_words=settings.example_words,
+        max_new_tokens=TOKENS_A_WORD * settings.example_words,
+        bags=data.bags,
     )
+    answers = AnswerLog(folder / "answers")
+    pipeline = Pipeline(drafter, materials, answers, notes=folder / "context", writer=writer)
     try:
-        for part in parts:
-            written = context.write(part, wanted)
-            failures = [note for note in written if isinstance(note, Failure)]
-            if len(failures) == len(written):
-                raise InputError(f"No {part} could be written. {failures[0].reason}")
-            if failures:
-                log.warning("%d prompts have no %s. %s", len(failures), part, failures[0].reason)
-            for (query, _), note in zip(wanted, written, strict=True):
-                if isinstance(note, str):
-                    notes[query.id][part] = note
+        pipeline.write_notes(jobs)
     finally:
-        for model in models:
-            model.close()
-    return notes
+        pipeline.close()
+    written = {job.query.id: pipeline.notes(job) for job in jobs}
+    for part in methods.context:
+        failures = [own[part] for own in written.values() if isinstance(own[part], Failure)]
+        reason = getattr(failures[0], "reason", "") if failures else ""
+        if len(failures) == len(written):
+            raise InputError(f"No {part} could be written. {reason}")
+        if failures:
+            log.warning("%d prompts have no %s. %s", len(failures), part, reason)
+    return {
+        id_: {part: note for part, note in own.items() if isinstance(note, str)}
+        for id_, own in written.items()
+    }

@@ -67,7 +67,7 @@ class Sampler:
 
         examples = self.context.examples[case.id] if kept() else ()
         notes = {part: text for part, text in self.context.notes[case.id].items() if kept()}
-        messages = self.composer.messages(case.id, examples, **notes)
+        messages = self.composer.messages(case.id, examples, notes)
         report = first_words(case.report, self.settings.report_words)
         answer = self.encoder.answer_ids(messages, report, ends=report == case.report)
         return Sample(messages, self.encoder.token_ids(messages), answer)

@@ -1,14 +1,16 @@
 """PathGenIC's training settings. Where the paper gives a value, it is the default."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, NonNegativeInt, PositiveFloat, PositiveInt
 
 from icl_eval.backbones.local.weights import Weights
-from icl_eval.methods.context import Parts
-from icl_eval.support.documents import Share, Text
+from icl_eval.support.documents import ContextParts, Share, Text
 from icl_eval.support.hardware import Precision
 from icl_eval.training.task import TrainSettings
+
+# In one order however they were typed, so that resuming sees no change.
+Parts = Annotated[ContextParts, AfterValidator(lambda parts: tuple(sorted(parts, key=str)[::-1]))]
 
 
 class Settings(TrainSettings):

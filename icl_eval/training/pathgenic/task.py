@@ -16,8 +16,9 @@ from icl_eval.backbones.protocol import Failure, Request
 from icl_eval.backbones.trained.pathgenic import add_lora
 from icl_eval.backbones.trained.slide_tokens import TokenEncoder, slide_tokens
 from icl_eval.data.case import Case
+from icl_eval.methods.pipeline import TOKENS_A_WORD
 from icl_eval.models.connector import Connector
-from icl_eval.prompting.composer import TOKENS_A_WORD, Composer, as_tokens
+from icl_eval.prompting.composer import Composer, as_tokens
 from icl_eval.prompting.messages import feature_parts
 from icl_eval.prompting.template import Template
 from icl_eval.support.errors import InputError

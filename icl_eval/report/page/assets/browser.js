@@ -42,8 +42,8 @@ function matches(query, wanted) {
 function showList({ keepCase }) {
   const { key, sign } = sorts[ui.sort.value];
   const wanted = ui.search.value.trim().toLowerCase().replace(/\s+/g, " ");
-  const rank = (query) => (figure(key, query) === null ? 2 : sign * figure(key, query));
-  listed = data.queries.filter((query) => !wanted || matches(query, wanted));
+  const rank = (query) => (figure(key, query) === null ? Number.MAX_VALUE : sign * figure(key, query));
+  listed = data.queries.filter((query) => arm().rows[query] && (!wanted || matches(query, wanted)));
   listed.sort((a, b) => rank(a) - rank(b));
   const buttons = document.createDocumentFragment();
   for (const query of listed) {
@@ -141,8 +141,10 @@ function sideBySide(query, row) {
   const [prediction, reference] = [row.text, data.cases[query].text].map((place) => data.texts[place]);
   const sources = row.examples.map((place) => data.texts[data.cases[place].text]);
   const pane = (id, title, text, spans) => {
-    const label = `Only the clinical metric reads past word ${data.cut}`;
-    const body = Object.assign(markedText(text, spans, data.cut, label), { id });
+    const isLimit = id === "prediction" && data.wordLimit && data.wordLimit <= (data.cut ?? Infinity);
+    const cut = isLimit ? data.wordLimit : data.cut;
+    const label = `${isLimit ? "No metric" : "Only the clinical metric"} reads past word ${cut}`;
+    const body = Object.assign(markedText(text, spans, cut, label), { id });
     return element("div", "", element("h4", "", title), body);
   };
   const key = [...(row.findings ? data.statuses : []), "copied"].map((kind) => (

@@ -1,0 +1,78 @@
+from icl_eval.metrics.statistics.bootstrap import Difference
+from icl_eval.report.plots import plot_metric
+from icl_eval.report.verdict import find_verdict
+
+
+def findings(scores):
+    return find_verdict(scores).systems[0].findings
+
+
+def words(scores):
+    return [each.word for each in findings(scores) if each.question.startswith("Does it beat")]
+
+
+def test_a_gain_is_not_credited_to_retrieval_without_random_examples(study):
+    scores = study.add_sweep().score()
+    answer = find_verdict(scores)
+    assert answer.headline == "m/k3 has the highest BLEU-4"
+    assert words(scores) == ["Yes", "Yes", "Not tested"]
+    assert "No gain can be credited to retrieval" in findings(scores)[2].reason
+
+
+def test_beating_random_examples_is_a_yes(study):
+    study.add_sweep().add("m/k3/random", k=3, step=1, selector="random")
+    assert words(study.score()) == ["Yes", "Yes", "Yes"]
+
+
+def test_a_model_that_loses_to_copying_is_said_to(study):
+    scores = study.add("copy-nearest").add("m/k1", k=1, step=1).score()
+    answer = find_verdict(scores)
+    assert answer.headline.startswith("copy-nearest, which uses no model,")
+    assert answer.subject == "m/k1"
+    assert words(scores) == ["Not tested", "No, it is worse", "No, it is worse", "Not tested"]
+    assert any(r.flagged and "100% of its 4-grams are copied" in r.text for r in answer.audit)
+
+
+def test_a_tie_names_no_winner(study):
+    scores = study.add("copy-nearest").add("m/k1", k=1).score()
+    assert find_verdict(scores).headline.startswith("2 arms tie")
+    assert words(scores)[1] == "No significant difference"
+
+
+def test_a_difference_that_holm_removes_is_not_a_win(study):
+    scores = study.add_sweep().score()
+    weak = {"test": Difference(0.02, 0.001, 0.039, p=0.2, p_uncorrected=0.04)}
+    answers = tuple(one.model_copy(update=weak) for one in scores.answers)
+    verdict = findings(scores.model_copy(update={"answers": answers}))[0]
+    assert verdict.word == "No significant difference"
+    assert "only before correcting" in verdict.reason
+
+
+def test_winning_with_random_examples_or_none_is_no_win_for_retrieval(study):
+    study.add("m/k1/nearest", k=1, step=1).add("m/k1/random", k=1, selector="random")
+    assert words(study.score())[-1] == "No, it is worse"
+    disagreeing = "No, it is worse on BLEU-4; on clinical, no significant difference"
+    assert words(study.add("m/k0", k=0, step=0).score())[0] == disagreeing
+
+
+def test_a_model_free_run_makes_no_claim_about_models(study):
+    scores = study.add("copy-nearest").add("random", step=1).score()
+    assert "No model ran" in find_verdict(scores).summary
+    assert not words(scores)
+
+
+def test_arms_that_differ_only_in_k_share_a_curve(study):
+    study.add("random", step=1).add("m/k0", k=0, text="Tissue.")
+    for k in (1, 3):
+        study.add(f"m/k{k}/nearest", k=k).add(f"m/k{k}/random", k=k, step=1, selector="random")
+    study.add("m/k1/nearest/guideline+feedback", k=1, context=("guideline", "feedback")).add(
+        "n/k0", k=0, visual_mode="tokens"
+    )
+    plot = plot_metric(study.score(), "bleu4")
+    assert {curve.style.label: list(curve.points) for curve in plot.curves} == {
+        "m/nearest (visual pixels)": [0, 1, 3],
+        "m/random (visual pixels)": [0, 1, 3],
+        "m/nearest/guideline+feedback (visual pixels)": [1],
+        "n (visual tokens)": [0],
+    }
+    assert [level.style.label for level in plot.levels] == ["random"]
