@@ -22,6 +22,7 @@ SAMPLES = 8  # Mask pixels along a tile's side.
 BLOCK_PIXELS = 1024  # Stored pixels along the side of one read, whatever the slide's size.
 SURVEY_BLOCKS = 128  # Enough to cover any slide that has a pyramid.
 CLOSE_MPP, LEAST_CLOSE, MOST_CLOSE = 3.5, 32, 256  # The closer look: µm a pixel, and its side.
+MARGIN = 4  # Pixels of that look around the tile.
 PLAIN_MPP = 0.5  # What a plain image is taken for.
 EVEN, LEAST_GLASS = 0.75, 0.03  # Shares of a tile of glass, and of all tiles that must be such.
 GLASS_SAMPLES = 15  # Tiles from which the glass's colour is taken.
@@ -110,12 +111,14 @@ class _Judge:
             self._glass[:, 0, 0] = np.median(np.hstack(colours)[:, empty], axis=1)
 
     def _cells(self, corner: Pair) -> masks.Mask:
-        """The tile's mask of cells. A small tile is judged with its surroundings."""
+        """The tile's mask of cells. It is judged with its surroundings."""
         slide, window = self._slide, np.array(self._window)
         mpp = np.array((PLAIN_MPP, PLAIN_MPP) if slide.is_plain else slide.mpp)
-        region = np.minimum(np.maximum(window, LEAST_CLOSE * CLOSE_MPP / mpp), slide.size).round()
+        step = CLOSE_MPP / mpp
+        region = np.maximum(window + 2 * MARGIN * step, LEAST_CLOSE * step)
+        region = np.minimum(region, slide.size).round()
         start = np.clip(corner - (region - window) // 2, 0, slide.size - region)
-        size = (region * mpp / CLOSE_MPP).round().clip(SAMPLES, MOST_CLOSE)
+        size = (region / step).round().clip(SAMPLES, MOST_CLOSE)
         image = slide.read(_pair(start), _pair(region), _pair(size))
         rgb, glass = (masks.balanced(a, self._glass) for a in (masks.planes(image), self._glass))
         found = masks.cellular(rgb, glass, is_grey=self._is_grey)
