@@ -208,7 +208,8 @@ class Settings(IndexSettings):
     protocol: str = setting("first100", "scoring", "rescores", "NAME")
     """How text is prepared and scored: first100, full, coco, histgen or pathtext."""
     metrics: Commas[Any] | None = setting(None, "scoring", "rescores", "LIST", several=True)
-    """By default bleu,meteor,rouge_l,fact_ent,clinical. Give some of them, or your own."""
+    """By default bleu,meteor,rouge_l,fact_ent,clinical. Give some of them; cider, bertscore or
+    judge; or your own."""
     primary: Any = setting(None, "scoring", "rescores", "METRIC")
     """The metric of the verdict. By default bleu4."""
     length: Commas[Count] | None = setting(None, "scoring", "rescores", "N", several=True)
@@ -217,6 +218,20 @@ class Settings(IndexSettings):
     """Under histgen or pathtext, turn words that are rare in this file's train split into <unk>."""
     ner: Text | None = setting(None, "scoring", "rescores", "MODEL", path="if found")
     """A token-classification model that finds fact_ent's entities, in place of the lexicon."""
+    bertscore_model: Text | None = setting(None, "scoring", "rescores", "MODEL", path="if found")
+    """The encoder of bertscore: a hub id or a folder. By default FacebookAI/roberta-large."""
+    bertscore_layer: Count | None = setting(None, "scoring", "rescores", "N")
+    """The layer that bertscore reads. By default the usual one of a well-known encoder, else the
+    last."""
+    judge: Given = setting(None, "scoring", "rescores", "M", path="if found")
+    """The model that rates reports for the metric judge: a hub id, a folder, openai:NAME or
+    module:attribute."""
+    judge_prompt: Text | None = setting(None, "scoring", "rescores", "FILE", path="if found")
+    """Your own .jinja file of what the judge is asked."""
+    judge_tokens: Count | None = setting(None, "scoring", "rescores", "N")
+    """The most tokens of the judge's reply, with its reasoning. By default 1024."""
+    judge_base_url: str | None = setting(None, "scoring", "rescores", "URL")
+    """The server of an openai:NAME judge. By default, --base-url."""
     label: str | None = setting(None, "scoring", "rescores", "COLUMN")
     """A slide-level label to score as well."""
     labels: File | None = setting(None, "scoring", "rescores", "FILE", path="always")
@@ -276,7 +291,7 @@ class Experiment(Settings):
 
 SCORING = [
     *(n for n, about in Settings.about().items() if about.group == "scoring" and "label" not in n),
-    "seed",
+    *("seed", "base_url", "concurrency", "timeout", "device", "dtype", "trust_remote_code"),
 ]
 NEW_SLIDE_SETTINGS = (
     *("select", "prompt", "context", "decode", "order", "temperature", "seed", "encoder", "mpp"),

@@ -32,7 +32,19 @@ class ScoreOptions(TypedDict, total=False):
     length: int | Sequence[int] | Sequence[str] | None
     vocabulary: StrPath | None
     ner: str | None
+    bertscore_model: StrPath | None
+    bertscore_layer: int | None
+    judge: Any
+    judge_prompt: StrPath | None
+    judge_tokens: int | None
+    judge_base_url: str | None
     seed: int
+    base_url: str | None
+    concurrency: int
+    timeout: float
+    device: str | None
+    dtype: str | None
+    trust_remote_code: bool
 
 
 class MetricScores(dict[str, Estimate]):

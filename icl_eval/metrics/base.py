@@ -39,6 +39,7 @@ class Rules:
     protocol: ScoringProtocol
     vocabulary: Vocabulary | None = None
     options: Mapping[str, Any] = field(default_factory=dict)  # Those that serve one metric.
+    running: Mapping[str, Any] = field(default_factory=dict)  # Where and how a model runs.
 
     def prepare(self, text: str) -> str:
         if not text or text.isspace():
@@ -55,9 +56,11 @@ class Pairs:
 
     predictions: Sequence[str]  # As written.
     references: Sequence[str]
+    corpus: Sequence[str]  # The table's references, one for each case, whatever its arms.
     rules: Rules
     length: int | None
     prepared: Mapping[str, str]  # Each text as the protocol cleans it.
+    notes: list[str] = field(default_factory=list)  # A metric adds what a reader must know.
 
     @cached_property
     def cut(self) -> tuple[list[str], list[str]]:
@@ -68,6 +71,11 @@ class Pairs:
     def cleaned(self) -> tuple[list[str], list[str]]:
         """As the protocol cleans and cuts them."""
         return self._cut(self.prepared)
+
+    @cached_property
+    def cleaned_corpus(self) -> list[str]:
+        length = self.rules.protocol.reference_length(self.length)
+        return [first_words(self.prepared[text], length) for text in self.corpus]
 
     @cached_property
     def tokens(self) -> TokenPairs:

@@ -1,7 +1,7 @@
 """A metric that is a function of one pair of texts, or of a batch of pairs."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -15,6 +15,32 @@ from icl_eval.support.lines import append_line, read_lines
 from icl_eval.support.progress import progress
 
 ONE_AT_A_TIME = 64  # Pairs between two saves, for a function of one pair.
+
+
+def saved_scores(
+    name: str,
+    fingerprint: str | None,
+    texts: Sequence[tuple[str, str]],
+    score: Callable[[Sequence[tuple[str, str]]], Sequence[Any]],
+    *,
+    step: int,
+) -> list[Any]:
+    """Each pair's value: from the cache, else from `score`, which gets `step` pairs at a time."""
+    keys, saved = [digest(*pair) for pair in texts], None
+    if fingerprint is not None:
+        saved = cache_folder("metrics") / f"{digest(name, fingerprint)}.jsonl"
+    values = {k: v for line in (read_lines(saved) if saved else ()) for k, v in line.items()}
+    missing = [place for place, key in enumerate(keys) if key not in values]
+    with progress(name, len(missing)) as advance:
+        for start in range(0, len(missing), step):
+            places = missing[start : start + step]
+            scored = score([texts[place] for place in places])
+            found = {keys[place]: value for place, value in zip(places, scored, strict=True)}
+            if saved:
+                append_line(saved, found)
+            values |= found
+            advance(len(places))
+    return [values[key] for key in keys]
 
 
 class PairMetric:
@@ -38,24 +64,10 @@ class PairMetric:
         return self._part.fingerprint or "own"
 
     def measure(self, pairs: Pairs) -> Mapping[str, Statistics]:
-        texts = list(zip(pairs.predictions, pairs.references, strict=True))
-        keys = [digest(*pair) for pair in texts]
-        part, saved = self._part, None
-        if part.fingerprint is not None:
-            saved = cache_folder("metrics") / f"{digest(part.name, part.fingerprint)}.jsonl"
-        values = {k: v for line in (read_lines(saved) if saved else ()) for k, v in line.items()}
-        missing = [place for place, key in enumerate(keys) if key not in values]
+        part, texts = self._part, list(zip(pairs.predictions, pairs.references, strict=True))
         step = self._batch_size or ONE_AT_A_TIME
-        with progress(part.name, len(missing)) as advance:
-            for start in range(0, len(missing), step):
-                places = missing[start : start + step]
-                scored = self._score([texts[place] for place in places])
-                found = {keys[place]: value for place, value in zip(places, scored, strict=True)}
-                if saved:
-                    append_line(saved, found)
-                values |= found
-                advance(len(places))
-        return {part.name: mean_of([values[key] for key in keys], partial=True)}
+        values = saved_scores(part.name, part.fingerprint, texts, self._score, step=step)
+        return {part.name: mean_of(values, partial=True)}
 
     def _score(self, texts: Sequence[tuple[str, str]]) -> list[float | None]:
         if self._batch_size is None:

@@ -25,6 +25,9 @@ METRICS = PartKind(
         "rouge_l": "icl_eval.metrics.text.rouge:RougeL",
         "fact_ent": "icl_eval.metrics.clinical.metrics:FactEnt",
         "clinical": "icl_eval.metrics.clinical.metrics:Clinical",
+        "cider": "icl_eval.metrics.text.cider:Cider",
+        "bertscore": "icl_eval.metrics.text.bertscore:BertScore",
+        "judge": "icl_eval.ratings.judge:Judge",
     },
     methods=("__call__", "measure"),
 )
@@ -32,6 +35,8 @@ DEFAULT_METRICS = ("bleu", "meteor", "rouge_l", "fact_ent", "clinical")
 DEFAULT_PRIMARY = "bleu4"
 SIGNATURE_VERSION = 1  # Goes up when the same settings would give another score.
 MOST_LENGTHS = 50
+# A run's own models take these too, so they are welcome where no metric has a model.
+RUNNING = ("base_url", "concurrency", "timeout", "device", "dtype", "trust_remote_code")
 
 
 class Scorer:
@@ -53,13 +58,16 @@ class Scorer:
         if seed < 0:
             raise InputError(f"The seed is {seed}. Give 0 or more.")
         self.seed = seed
+        options = {name: value for name, value in options.items() if value is not None}
         self.rules = Rules(
             protocol=self.protocol,
             vocabulary=read_vocabulary(Path(vocabulary), self.protocol) if vocabulary else None,
-            options={name: value for name, value in options.items() if value is not None},
+            options={name: value for name, value in options.items() if name not in RUNNING},
+            running={name: value for name, value in options.items() if name in RUNNING},
         )
         self._metrics: dict[str, tuple[Part, Metric]] = {}
         self.left_out: list[str] = []  # What to install for each metric that cannot run.
+        self._remarks: list[str] = []
         asked = [key for given in _listed(metrics) or DEFAULT_METRICS for key in self._add(given)]
         leading = [] if primary is None else self._add(primary)
         usual_order = [name for name in METRICS.built_in if name in self._metrics]
@@ -84,6 +92,11 @@ class Scorer:
     @property
     def signature(self) -> str:
         return self.signature_at(self.lengths[0])
+
+    @property
+    def notes(self) -> list[str]:
+        """On the metrics that cannot run, and from the others on the table last measured."""
+        return list(dict.fromkeys([*self.left_out, *self._remarks]))
 
     @property
     def words(self) -> int | None:
@@ -120,39 +133,47 @@ class Scorer:
         return "|".join([self.protocol.name, *fields])
 
     def measure(
-        self, predictions: Sequence[str], references: Sequence[str]
+        self, predictions: Sequence[str], references: Sequence[str], corpus: Sequence[str]
     ) -> list[dict[str, Statistics]]:
-        """For each length, every metric's statistics, and their shares for the audit."""
-        return list(self._measure(predictions, references, self.keys, self.lengths))
+        """For each length, every metric's statistics, and their shares for the audit.
+
+        `corpus` has the reference of each case of the table.
+        """
+        self._remarks = notes = []
+        return list(self._measure(predictions, references, corpus, self.keys, self.lengths, notes))
 
     def measure_some(
         self, predictions: Sequence[str], references: Sequence[str], keys: Sequence[str]
     ) -> dict[str, Statistics]:
-        """These metrics alone, at the main length."""
-        found = next(self._measure(predictions, references, keys, self.lengths[:1]))
+        """These quick metrics alone, at the main length."""
+        found = next(self._measure(predictions, references, references, keys, self.lengths[:1], []))
         return {key: found[key] for key in keys}
 
     def _measure(
         self,
         predictions: Sequence[str],
         references: Sequence[str],
+        corpus: Sequence[str],
         keys: Sequence[str],
         lengths: Sequence[int | None],
+        notes: list[str],
     ) -> Iterator[dict[str, Statistics]]:
         numbers: dict[tuple[str, str], int] = {}  # A pair that recurs is scored once.
         given = zip(predictions, references, strict=True)
         rows = np.array([numbers.setdefault(pair, len(numbers)) for pair in given])
         ours, theirs = zip(*numbers, strict=True)
-        prepared = {text: self.rules.prepare(text) for text in {*ours, *theirs}}
+        prepared = {text: self.rules.prepare(text) for text in {*ours, *theirs, *corpus}}
         found: dict[str, Statistics] = {}
         columns = {key for _, metric in self._metrics.values() for key in metric.scales}
         for step, length in enumerate(lengths):
             pairs = Pairs(
                 predictions=ours,
                 references=theirs,
+                corpus=corpus,
                 rules=self.rules,
                 length=length,
                 prepared=prepared,
+                notes=notes,
             )
             for part, metric in self._metrics.values():
                 is_done = step and getattr(metric, "whole_text", False)

@@ -140,7 +140,7 @@ def test_is_cut_counts_the_protocols_own_tokens():
     ("options", "message"),
     [
         ({"protocol": "first10"}, "first100, full"),
-        ({"metrics": ["cider"]}, "no metric 'cider'"),
+        ({"metrics": ["spice"]}, "no metric 'spice'"),
         ({"length": 0}, "not a length"),
         ({"length": ["100", "many"]}, "'many' is not a length"),
         ({"length": range(1, 100)}, "at most"),

@@ -1,0 +1,1 @@
+"""Reports rated by a model, or by pathologists on a blinded sheet."""
