@@ -7,7 +7,7 @@ from typing import Any
 from icl_eval.data.prediction import Prediction
 from icl_eval.metrics.labels.scores import LabelScores
 from icl_eval.metrics.results.schema import FORMAT_VERSION, Scores
-from icl_eval.metrics.scorer import METRICS
+from icl_eval.metrics.scorer import DEFAULT_METRICS
 from icl_eval.report.page.write import write_page
 from icl_eval.runs.comparing import Sources, listed, score_sources
 from icl_eval.runs.folder import RunFolder, require_not_run_file
@@ -76,7 +76,7 @@ def _joined(sources: list[str], options: dict[str, Any]) -> tuple[Run, list[Path
     runs = [rows for rows in map(RunFolder.read_earlier, folders) if rows]
     saved = runs[0].config.settings if runs else {}
     usual = {name: saved[name] for name in INHERITED if saved.get(name) is not None}
-    if saved.get("primary") in METRICS.built_in and "metrics" not in options:
+    if saved.get("primary") in DEFAULT_METRICS and "metrics" not in options:
         usual["primary"] = saved["primary"]
     rows, scores = score_sources(sources, **usual | options)
     cases = {id_: case for run in reversed(runs) for id_, case in run.cases.items()}

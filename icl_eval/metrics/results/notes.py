@@ -141,7 +141,7 @@ def _on_settings(scorer: Scorer) -> Iterator[str]:
             f"Published {scorer.protocol.name} scores turn rare words into <unk>, which raises "
             "them. To compare with a paper, give its training reports with --vocabulary."
         )
-    yield from scorer.left_out
+    yield from scorer.notes
 
 
 def _is_non_latin(text: str) -> bool:

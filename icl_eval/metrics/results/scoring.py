@@ -94,6 +94,7 @@ def _measure(common: CommonCases, scorer: Scorer) -> list[ByArm]:
     sweep = scorer.measure(
         [text for own in arms for text in own.texts],
         [common.cases[place].reference for own in arms for place in own.places],
+        [case.reference for case in common.cases],
     )
     ends = np.cumsum([len(own.rows) for own in arms])
     spans = {
@@ -128,7 +129,8 @@ def _arm_scores(
     estimates = _estimate(_by_case(with_shares, common), sample)
     for name, found in estimates.items():
         if scorer.primary not in found:
-            raise InputError(f"The metric '{scorer.primary}' could judge no report of {name}.")
+            problem = f"The metric '{scorer.primary}' could judge no report of {name}."
+            raise InputError(" ".join([problem, *scorer.notes]))
     return tuple(
         ArmScores(
             arm=own.arm,
