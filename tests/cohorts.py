@@ -101,3 +101,19 @@ class Echo:
 
 def model_rows(result):
     return [row for row in result.predictions if row.model]
+
+
+def examples_in(messages):
+    return [turn["content"][0]["text"] for turn in messages if turn["role"] == "assistant"]
+
+
+def copier(messages):
+    """Hands back its first example."""
+    return (examples_in(messages) or ["No diagnosis."])[0]
+
+
+def rows_by_arm(result):
+    arms = {}
+    for row in result.predictions:
+        arms.setdefault(row.arm, []).append(row)
+    return arms

@@ -103,6 +103,7 @@ def check(
     if contact_sheet is not None and not any(case.slides for case in data.cases):
         raise InputError("A contact sheet shows slides, and no case has one. Check --slides.")
     scorer = Scorer(protocol=protocol, length=length, metrics=["bleu"])
+    data.require_one_feature_set("check")
     data = identified(data)
     unreadable: dict[str, str] = {}
     width, notes = None, list(data.notes)

@@ -22,6 +22,7 @@ Texts = Mapping[tuple[str, int], str]  # By id and repeat.
 class Imported:
     paths: tuple[Path, ...]  # With the folder's earlier ones, whether they still exist or not.
     arms: Mapping[Arm, Texts]  # Of the files that exist. The others' arms stay as their rows.
+    files: Mapping[Arm, Path]
 
 
 def read_imported(
@@ -35,10 +36,12 @@ def read_imported(
     before = [Path(path) for path in earlier.config.settings.get("predictions", ())]
     paths = tuple(dict.fromkeys(path.resolve() for path in (*before, *settings.predictions)))
     gone = [path for path in before if not path.exists()]
+    owners = {record.axes.name: record.basis.get("file") for record in earlier.config.arms}
     stored: dict[str, dict[tuple[str, int], str]] = defaultdict(dict)
     for row in earlier.rows.predictions if gone else ():
-        if row.kind == "imported":
+        if row.arm in owners and Path(owners[row.arm] or "") in gone:
             stored[row.arm][row.id, row.repeat] = row.prediction
+    files = {}
     ids, arms = {query.id for query in queries}, dict[str, tuple[Arm, Texts]]()
     for path in (path for path in paths if path not in gone):
         for own, rows in _read(path, data).items():
@@ -55,7 +58,7 @@ def read_imported(
             name = next(
                 name
                 for name in (own, f"{path.parent.name}/{own}", f"{path}:{own}")
-                if name not in arms and (path in before or stored[name].items() <= texts.items())
+                if name not in arms and stored[name].items() <= texts.items()
             )
             arm = Arm(
                 kind="control" if theirs.kind == "control" else "imported",
@@ -64,8 +67,8 @@ def read_imported(
                 fields=theirs.fields,
                 word_limit=min(settings.word_limit, theirs.word_limit or settings.word_limit),
             )
-            arms[name] = arm, texts
-    return Imported(paths=paths, arms=dict(arms.values()))
+            arms[name], files[arm] = (arm, texts), path
+    return Imported(paths=paths, arms=dict(arms.values()), files=files)
 
 
 def _read(path: Path, data: Dataset) -> dict[str, list[Prediction]]:

@@ -40,6 +40,7 @@ def embed(
 
 def build_index(data: Dataset, *, out: StrPath, **settings: Any) -> SavedIndex:
     """Index the train split, or every case if there are no splits. See `IndexSettings`."""
+    data.require_one_feature_set("index")
     checked = validated(IndexSettings, settings, "Settings")
     with claim_folder(Path(out)) as folder:
         saved = _index(identified(data), folder, checked)

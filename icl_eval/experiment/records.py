@@ -118,6 +118,7 @@ def _config(plan: Plan, with_rows: set[str | None]) -> RunConfig:
     }
     templates = {name: template.origin for name, template in plan.materials.templates.items()}
     kept = plan.kept
+    bases = {**kept.bases, **{arm: {"file": str(at)} for arm, at in plan.imported.files.items()}}
     return RunConfig(
         format_version=FORMAT_VERSION,
         **plan.data.described(),
@@ -128,7 +129,7 @@ def _config(plan: Plan, with_rows: set[str | None]) -> RunConfig:
         models=plan.models.records(plan.materials, earlier.models),
         templates=earlier.config.templates | templates,
         arms=[
-            ArmRecord(axes=arm, basis=dict(kept.bases[arm]) if arm in kept.rows else now.basis(arm))
+            ArmRecord(axes=arm, basis=dict(bases[arm]) if arm in bases else now.basis(arm))
             for arm in plan.arms
             if arm.model or arm.name in with_rows
         ],

@@ -38,6 +38,9 @@ def config_from_1(config: Content) -> Content:
                 "basis": {"model": model["fingerprint"]} if model["fingerprint"] else {},
             }
         )
+    for file in config.get("predictions", ()):  # A file with no `arm` column gave its own name.
+        name = PurePath(file).stem
+        arms.append({"axes": {"name": name, "method": name}, "basis": {"file": file}})
     # Format 1 wrote a model's own choice of precision as if it had been asked for.
     chosen = {record["details"].get("dtype") for record in models.values()} - {None}
     was_asked = not chosen or chosen == {config.get("dtype")} == {"float32"}
@@ -64,7 +67,7 @@ def arm_from_1(row: Content, config: Content | None) -> Content:
         is_control = row["kind"] == "model-free" and name == CONTROL
         return facts | {"method": name, "kind": "control" if is_control else row["kind"]}
     for record in config["arms"] if config else ():
-        if record["axes"]["name"] == name:
+        if record["axes"]["name"] == name and "model" in record["axes"]:
             return dict(record["axes"])
     # A predictions.jsonl that was taken out of its folder has these two only in the name's end.
     added = name.rpartition(f"/k{row['k']}")[2].split("/")

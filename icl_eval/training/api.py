@@ -64,6 +64,7 @@ def train(kind: str, data: Dataset, *, out: StrPath, **settings: Any) -> Trained
         "accumulate": checked.accumulate or begun.get("accumulate") or processes().count,
     }
     checked = checked.model_copy(update=resolved)
+    data.require_one_feature_set("train")
     data = identified(data)
     if not data.has_splits:
         log.warning("The reports have no splits, so %s are drawn by patient.", DEFAULT_SPLITS)

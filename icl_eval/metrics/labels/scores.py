@@ -34,7 +34,7 @@ class LabelScores:
     patients: int
     left_out: int  # Cases that have no label, or that some arm lacks.
     classes: Mapping[str, int]  # The cases of each. Every average is over these classes.
-    arms: Sequence[ArmLabelScores]
+    arms: tuple[ArmLabelScores, ...]
     warning: str | None = None  # The mark that every table of these scores must carry.
 
     def to_dict(self) -> dict[str, Any]:
