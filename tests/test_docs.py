@@ -18,6 +18,7 @@ import typer
 import icl_eval
 from icl_eval.cli.app import app
 from icl_eval.experiment.settings import Settings
+from scripts.settings_tables import PAGE, with_tables
 from tests import tiny_models
 from tests.bags import finding_bags
 from tests.cohorts import write_cohort, write_csv
@@ -71,6 +72,8 @@ def test_every_setting_command_and_function_is_documented():
             if not re.search(f"`{name}\\b", (ROOT / "docs" / page).read_text())
         ]
 
+    page = PAGE.read_text()
+    assert page == with_tables(page), "Run scripts/settings_tables.py."
     assert missing(Settings.model_fields, "configuration.md") == []
     assert missing(typer.main.get_command(app).commands, "commands.md") == []
     assert missing([name for name in icl_eval.__all__ if name.islower()], "python.md") == []

@@ -1,4 +1,4 @@
-"""Folds, repeats, order, pool size, features, a saved pool, a swapped slide, fields, temperature."""
+"""The axes that reviewers ask for, and the controls."""
 
 import random
 from collections import Counter
@@ -205,7 +205,7 @@ def test_a_saved_pool_serves_another_cohort_and_bars_what_they_share(tmp_path):
         path.startswith(str(tmp_path / "run")) for path in image_paths(model.requests[0].messages)
     )
     assert icl_eval.evaluate(ours, model=Echo(), **options) == result
-    with pytest.raises(InputError, match="features from conch.*from uni"):
+    with pytest.raises(InputError, match=r"features from conch.*from uni"):
         icl_eval.evaluate(ours, model="no_such:model", pool=tmp_path / "index", encoder="conch")
 
 

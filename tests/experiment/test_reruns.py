@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 import icl_eval
-from icl_eval.backbones.local import model as local
 from icl_eval.backbones.local.model import LocalModel
+from icl_eval.backbones.local.weights import Weights
 from icl_eval.experiment import cohort
 from icl_eval.prompting.template import Template
 from tests import tiny_models
@@ -70,7 +70,7 @@ def test_a_models_precision_never_becomes_a_setting(tmp_path, monkeypatch):
 
     monkeypatch.setattr(cohort.Cohort, "with_vectors", spy)
     precisions = iter(["float32", "bfloat16", "bfloat16", "float32"])
-    monkeypatch.setattr(local, "choose_precision", lambda *_, **__: next(precisions))
+    monkeypatch.setattr(Weights, "precision_on", lambda *_, **__: next(precisions))
     icl_eval.evaluate(data, **options)
     before = files(tmp_path / "run")
     monkeypatch.setattr(LocalModel, "generate", None)

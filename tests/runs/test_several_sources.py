@@ -16,7 +16,9 @@ def sources(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     data = write_cohort(tmp_path, cases=24, slides_a_patient=2)
     icl_eval.evaluate(data, model=copier, k=[0, 1], metrics=METRICS, out="runs/a")
-    icl_eval.evaluate(data, model=[copier, Echo()], k=1, exclude="hospital", metrics=METRICS, out="runs/b")
+    icl_eval.evaluate(
+        data, model=[copier, Echo()], k=1, exclude="hospital", metrics=METRICS, out="runs/b"
+    )
     rows = [
         {"id": r["id"], "prediction": "Colon.", "reference": r["report"]} for r in rows_of(24, 2)
     ]
@@ -55,7 +57,9 @@ def test_report_writes_one_page_and_leaves_the_runs_alone(sources, cli, tmp_path
 
 
 def test_compare_takes_several_sides_or_whole_runs(sources, cli):
-    several = icl_eval.compare("runs/a:copier/k1", "runs/b:copier/k1", "theirs.csv", metrics=METRICS).table()
+    several = icl_eval.compare(
+        "runs/a:copier/k1", "runs/b:copier/k1", "theirs.csv", metrics=METRICS
+    ).table()
     two = icl_eval.compare("runs/a:copier/k1", "theirs.csv", metrics=METRICS).table()
     whole = icl_eval.compare("runs/a", "runs/b", metrics=METRICS)
 
