@@ -157,6 +157,14 @@ def _tested(scores: Scores, question: str, answers: Sequence[Answer]) -> Finding
         word = f"{word} on {titles[0]}; on {titles[1]}, {WORDS[tones[1]].lower()}"
         tone = "unsure"
     caveats = list(_caveats(scores, first, tones[0]))
+    if first.question in VARIED_AXES:
+        clear = (a for a, tone in zip(answers, tones, strict=True) if tone == "good")
+        winners = {scores.scales[a.metric].title: _ahead(scores, a) for a in clear}
+        if len(set(winners.values())) > 1:
+            tone = "unsure"
+            caveats += [f"On {title}, {name} is ahead." for title, name in winners.items()]
+        else:
+            caveats += [f"Ahead: {name}." for name in set(winners.values())]
     gists = [f"{_gist(a.test)} {title}" for a, title in zip(answers, titles, strict=True)]
     reasons = [_reason(a, title) for a, title in zip(answers, titles, strict=True)]
     if first.question == RANDOM and "good" not in tones:
@@ -201,9 +209,14 @@ def _caveats(scores: Scores, answer: Answer, tone: Tone) -> Iterator[str]:
                 f"Swapping the slide changes {one.changed:.0%} of its reports, and "
                 f"{one.changed_words:.0%} of their words."
             )
-    if answer.question in VARIED_AXES and tone == "good":
-        ahead = scores.scales[answer.metric].sign * answer.test.difference > 0
-        yield f"{answer.arm if ahead else answer.baseline} is ahead."
+
+
+def _ahead(scores: Scores, answer: Answer) -> str:
+    """The value of the axis that wins this comparison."""
+    is_arm = scores.scales[answer.metric].sign * answer.test.difference > 0
+    value = getattr(scores[answer.arm if is_arm else answer.baseline].arm, answer.question)
+    unset = "the whole pool" if answer.question == "pool_size" else "the selector's own order"
+    return unset if value is None else VARIED_AXES[answer.question].format(value)
 
 
 def _untested(scores: Scores, best: ArmScores, kind: str) -> tuple[str, str] | None:

@@ -55,6 +55,12 @@ def test_winning_with_random_examples_or_none_is_no_win_for_retrieval(study):
     assert words(study.add("m/k0", k=0, step=0).score())[0] == disagreeing
 
 
+def test_the_value_that_wins_along_an_axis_is_named(study):
+    study.add("m/k2/a", k=2, step=1, order="nearest-first").add("m/k2/b", k=2, order="nearest-last")
+    (finding,) = (each for each in findings(study.score()) if "order" in each.question)
+    assert (finding.word, finding.brief.endswith("Ahead: nearest-last.")) == ("Yes", True)
+
+
 def test_a_model_free_run_makes_no_claim_about_models(study):
     scores = study.add("copy-nearest").add("random", step=1).score()
     assert "No model ran" in find_verdict(scores).summary
