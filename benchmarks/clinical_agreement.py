@@ -35,6 +35,7 @@ VAGUE = (
     "Malignant neoplasm.",
     "Tumor.",
     "Adenocarcinoma.",
+    "Mucinous adenocarcinoma.",
     "Lung: adenocarcinoma.",
     "Invasive carcinoma. Margins negative. Lymph nodes negative.",
     "Invasive adenocarcinoma, grade 2, pT2 pN0. Margins negative. No lymphovascular invasion.",

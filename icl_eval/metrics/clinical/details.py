@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping
 from math import sqrt
 from typing import NamedTuple
 
+from icl_eval.metrics.clinical.diagnosis import Diagnosis, specific_type
 from icl_eval.metrics.clinical.finding import Finding
 from icl_eval.metrics.clinical.findings import Findings
 from icl_eval.metrics.clinical.gleason import gleason_total
 from icl_eval.metrics.clinical.lexicon import load_lexicon
 
-# The share of the score that a finding of weight 1 costs. An invention costs more than an
-# omission, and a contradiction much more, so that a guess loses more often than it gains.
-SILENT, INVENTED, CONTRADICTED = 0.3, 0.035, 0.12
-_UNSTATED = 1.0
-_POWER = 2
+# Shares of the score. They are set so that a guessed finding loses more than it gains.
+SILENT = 0.33  # For stating none of the reference's findings. Half of them cost a quarter of it.
+INVENTED = 0.04  # For each finding of weight 1 that the reference lacks.
+CONTRADICTED = 0.14  # For each that it contradicts outright, on top of not stating it.
 WEIGHTS = {
     "grade": 1.0,
     "gleason": 1.5,
@@ -36,9 +36,10 @@ WEIGHTS = {
     "organism": 1.5,
     "other": 0.4,
 }
+_FIELDS = [name for name in WEIGHTS if name not in ("organism", "other")]
 _EXPECTED = 0.25  # What is left of the cost of omitting a finding that readers assume.
 _ASSUMED = ("negative", "absent", "no", "pN0", "pM0")
-_STEP = 0.4  # The distance between neighbours on a scale. Each further step adds less.
+_STEP = 0.5  # The distance between neighbours on a scale. Each further step adds less.
 _LESS_EXACT = 0.05  # As pT2 is for pT2a.
 _GRADES = {"1": 1, "low": 1.2, "2": 2, "3": 3, "high": 3.2, "4": 4}
 
@@ -49,14 +50,65 @@ class Comparison(NamedTuple):
     reference: Finding | None
     credit: float  # In [0, 1]: how near they are, and 0 if either is silent.
 
+    @property
+    def is_contradiction(self) -> bool:
+        return bool(self.predicted and self.reference and not self.credit)
 
-def compare_fields(said: Findings, truth: Findings) -> Iterator[Comparison]:
-    for name in WEIGHTS:
-        ours, theirs = _stated(said, name), _stated(truth, name)
+
+def compare_details(said: Findings, truth: Findings) -> list[Comparison]:
+    return [
+        *_compare_fields(said, truth),
+        *compare_named("organism", said.organisms, truth.organisms),
+        *_compare_others(said, truth),
+    ]
+
+
+def _compare_fields(said: Findings, truth: Findings) -> Iterator[Comparison]:
+    for name in _FIELDS:
+        ours, theirs = getattr(said, name), getattr(truth, name)
+        if name == "gleason":
+            ours, theirs = _score_or_group(said), _score_or_group(truth)
+        elif name == "nodes_positive":  # A count of 0 says no more than `nodes`.
+            ours, theirs = (each if each and each.value != "0" else None for each in (ours, theirs))
         if ours and theirs:
             yield Comparison(name, ours, theirs, 1 - _distance(name, ours.value, theirs.value))
         elif ours or theirs:
             yield Comparison(name, ours, theirs, 0.0)
+
+
+def _score_or_group(findings: Findings) -> Finding | None:
+    score, group = findings.gleason, findings.grade_group
+    if group and (score is None or score.value == "7"):
+        return Finding(f"grade group {group.value}", group.span)
+    return score
+
+
+def _compare_others(said: Findings, truth: Findings) -> Iterator[Comparison]:
+    """Features, and the diagnoses that are not compared as the main one."""
+    said_main, true_main = said.leading, truth.leading
+    is_typed = specific_type(true_main) is not None
+    ours, theirs = _others(said, said_main if is_typed else None), _others(truth, true_main)
+    # One report's main diagnosis may be the other's second, or denied in it.
+    for name in (*ours, *theirs):
+        for others, main in ((ours, said_main), (theirs, true_main)):
+            if main and name in main.type.lineage:
+                others.setdefault(name, Finding(name, main.span))
+    denied = (
+        Comparison("other", said.own_words[stem], word, 0.0)
+        for stem, word in truth.own_words.items()
+        if stem in said.own_words and is_denial(word) != is_denial(said.own_words[stem])
+    )
+    yield from compare_named("other", ours, theirs)
+    yield from denied
+
+
+def _others(findings: Findings, main: Diagnosis | None) -> dict[str, Finding]:
+    implied = ("normal tissue", *(main.type.lineage if main else ()))
+    return dict(findings.features) | {
+        d.type.name: Finding(d.type.name, d.span)
+        for d in findings.diagnoses
+        if d.type.name not in implied and d.type.lineage[1:] and not d.hedged
+    }
 
 
 def compare_named(
@@ -75,7 +127,7 @@ def is_denial(finding: Finding) -> bool:
 
 def share_kept(comparisons: list[Comparison]) -> float:
     """What is left of the score after each finding has taken its cost."""
-    kept, stated, missing = 1.0, _UNSTATED, 0.0
+    kept, stated, missing = 1.0, 1.0, 0.0  # The diagnosis counts as one finding stated.
     # A long report has dozens of minor findings, so each further one counts for less.
     minor = sum(each.field == "other" and bool(each.reference) for each in comparisons)
     invented = 0
@@ -94,20 +146,7 @@ def share_kept(comparisons: list[Comparison]) -> float:
             weight /= sqrt(minor)
         stated += weight
         missing += weight * min(1.0, distance / _STEP)
-    return kept * (1 - SILENT * (missing / stated) ** _POWER)
-
-
-def _stated(findings: Findings, name: str) -> Finding | None:
-    finding: Finding | None = getattr(findings, name, None)
-    if (
-        name == "gleason"
-        and (group := findings.grade_group)
-        and not (finding and finding.value != "7")
-    ):
-        return Finding(f"grade group {group.value}", group.span)
-    if name == "nodes_positive" and finding and finding.value == "0":
-        return None  # It says no more than `nodes`.
-    return finding
+    return kept * (1 - SILENT * (missing / stated) ** 2)
 
 
 def _distance(name: str, said: str, truth: str) -> float:

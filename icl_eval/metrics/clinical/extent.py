@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from icl_eval.metrics.clinical.diagnosis import is_tumour
 from icl_eval.metrics.clinical.finding import Finding, Span
@@ -31,7 +32,7 @@ _REACHES = word_set(
     "invade invaded invading invasion invasive infiltrate infiltrating infiltration into through "
     "penetrate penetrating penetration extend extending extension involve involving involvement "
     "confined limited restricted reach reaching perforate perforating depth extent intramucosal "
-    "breach breaching"
+    "breach breaching infiltrated penetrated extended involved reached perforated"
 )
 _STOPS_SHORT = word_set("no not without spare sparing free uninvolved near close from negative")
 _DENIALS = word_set("absent not no negative none")
@@ -69,7 +70,8 @@ def _measured(reading: Reading) -> Iterator[tuple[float, Span, int, int]]:
 def _is_depth(before: list[str], after: list[str]) -> bool:
     if "wall" in before[-5:] or "margin" in (*before[-5:], *after):
         return False
-    is_labelled = not _DEPTH.isdisjoint(before[-5:]) and "cm" not in before[-5:]
+    label = takewhile(lambda word: word not in ("cm", "mm"), reversed(before[-5:]))
+    is_labelled = not _DEPTH.isdisjoint(label)
     return is_labelled or (not _DEPTH.isdisjoint(after[:2]) and after[0].isalpha())
 
 

@@ -155,7 +155,7 @@ def _extract(text: str, lexicon: Lexicon) -> Findings:
         margins=margin_status(reading, codes),
         lymphovascular_invasion=involvement.vascular_invasion(reading, codes),
         nodes=nodes,
-        side=choose_side(reading, types, site),
+        side=choose_side(reading, types, site, pt),
         size_mm=size,
         nodes_positive=positive,
         nodes_examined=examined,

@@ -15,6 +15,7 @@ _TOTAL = re.compile(r"[^\d.]{0,25}?\b(10|[6-9])\b(?!\s?%|\.\d)")
 _GLEASON_CHARACTERS = 110
 
 _UNNAMED_SCORE = re.compile(r"(?<![\d.+])([3-5]) ?\+ ?([3-5])(?![\d.]\d| ?\+)")
+_UNNAMED_TOTAL = re.compile(r"\bscore\W{1,3}(10|[6-9])\b(?!\s?%|\.\d)", re.IGNORECASE)
 _GROUP = re.compile(
     r"(?:grade\s+group|isup(?:\s+(?:grade|group))?|\bgg)\W{0,3}([1-5]|iv|v|i{1,3})\b", re.IGNORECASE
 )
@@ -52,6 +53,10 @@ def choose_gleason(reading: Reading, organ: str) -> Finding | None:
             Finding(f"{pair[1]}+{pair[2]}", pair.span())
             for pair in pairs
             if not reading.is_history(pair.start())
+        ]
+    if not scores and organ == "prostate":
+        scores = [
+            Finding(total[1], total.span()) for total in _UNNAMED_TOTAL.finditer(reading.text)
         ]
     return max(
         scores, key=lambda s: (gleason_total(s.value), "+" in s.value, s.value), default=None

@@ -23,7 +23,7 @@ from icl_eval.metrics.clinical.words import STOP, word_set
 _COUNT = re.compile(r"(?<![\d/.])(\d{1,2}) ?(?:/|of|out of) ?(\d{1,2})(?![\d/]|\.\d)")
 _DENIED_WITH_ANOTHER = re.compile(rf"and(?: \w+){{1,5}} (?:are|were) {ABSENT}")
 _FOUND_IN = re.compile(
-    r"(?:(?:is|was) )?(?:(?:found|present|seen|identified) )?(?:in|within) "
+    r"(?:(?:is|was|also) )?(?:(?:found|present|seen|identified) )?(?:in|within) "
     r"(?:(?!and |with )[\w/]+ ){0,7}"
 )
 _SHOWS = re.compile(
@@ -36,10 +36,8 @@ def node_verdicts(reading: Reading) -> dict[int, Finding]:
     """What is said of each node or group of nodes, by its first word."""
     nodes = reading.named.get("lymph node", ())
     frozen = (place for place in nodes if _is_frozen_section(reading, reading.mentions[place]))
-    for places in (
-        stated_places(reading, "lymph node"),
-        frozen,
-    ):  # The second only for want of better.
+    # A frozen section counts only for want of better.
+    for places in (stated_places(reading, "lymph node"), frozen):
         verdicts = ((reading.mentions[p].first, _node_verdict(reading, p)) for p in places)
         if found := {word: verdict for word, verdict in verdicts if verdict}:
             return found
@@ -57,10 +55,10 @@ def node_status(verdicts: Iterable[Finding], positive: Finding | None) -> Findin
 
 
 def vascular_invasion(reading: Reading, codes: Sequence[Finding]) -> Finding | None:
-    stated = (
-        _invasion(reading, place) for place in stated_places(reading, "lymphovascular invasion")
-    )
-    return worst((*stated, *coded(codes, "LV", "absent", "present")))
+    name = "lymphovascular invasion"
+    stated = (_invasion(reading, place) for place in stated_places(reading, name))
+    gross = (_invasion(reading, place) for place in stated_places(reading, name, in_gross=True))
+    return worst((*stated, *coded(codes, "LV", "absent", "present"))) or worst(gross)
 
 
 def every_verdict(reading: Reading, subject: str) -> set[str]:
@@ -77,8 +75,10 @@ def _invasion(reading: Reading, place: int) -> Finding | None:
     answers = [m for m in answers if m.cue in ("absent", "present", "positive", "equivocal")]
     cue = answers[0].cue if answers else ""
     span = reading.span(mention, *answers)
-    if answer is not None:
-        return Finding("present" if answer == "yes" else "absent", span) if answer else None
+    if answer:
+        return Finding("present" if answer == "yes" else "absent", span)
+    if answer == "" and cue not in ("absent", "present"):
+        return None
     if mention.negated or cue == "absent" or _is_denied_with_another(reading, mention):
         return Finding("absent", span)
     is_heading = not cue and _is_repeated(reading, place)
@@ -124,7 +124,8 @@ def _node_verdict(reading: Reading, place: int) -> Finding | None:
 def _by_diagnosis(reading: Reading, place: int) -> Finding | None:
     """'Carcinoma in three nodes', 'the node shows carcinoma', 'twelve benign nodes'."""
     node = reading.mentions[place]
-    before, after = reading.before(node.first, 8), reading.after(node.stop, 6)
+    before, after = reading.before(node.first, 8), reading.after(node.stop, 10)
+    after = after if "all" in after else after[:6]  # 'Nine were examined, all of which are benign'.
     for step, pattern in ((-1, _FOUND_IN), (1, _SHOWS)):
         for other in neighbours(reading, place, step):
             gap = reading.between(*((other, node) if step < 0 else (node, other)))

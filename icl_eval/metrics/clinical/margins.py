@@ -1,7 +1,7 @@
 """Reads whether tumour reaches the margins."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from icl_eval.metrics.clinical.finding import Finding
 from icl_eval.metrics.clinical.mentions import Mention, Reading
@@ -50,7 +50,14 @@ def margin_status(reading: Reading, codes: Sequence[Finding]) -> Finding | None:
     for cue, value in (("excised", "negative"), ("not excised", "positive")):
         stated += [Finding(value, reading.span(m)) for m in reading.all_of(cue) if m.is_stated]
     by_code = coded(codes, "R", "negative", "positive")
-    return worst(by_code) or worst(stated) or _clearance(reading)
+    gross = (margin_verdict(reading, p) for p in stated_places(reading, "margin", in_gross=True))
+    return worst(by_code) or worst(stated) or _clearance(reading) or _clear(gross)
+
+
+def _clear(verdicts: Iterable[Finding | None]) -> Finding | None:
+    """Tumour that seems to reach a margin in the gross specimen often proves not to."""
+    found = worst(verdicts)
+    return found if found and found.value == "negative" else None
 
 
 def margin_verdict(reading: Reading, place: int) -> Finding | None:
@@ -66,7 +73,9 @@ def _at_the_ink(reading: Reading, margin: Mention, clause: Sequence[Mention]) ->
     for tumour in filter(is_cancer, clause):
         left, right = sorted((margin, tumour), key=lambda mention: mention.first)
         gap = reading.between(left, right)
-        is_at = gap == ["on"] or (left is tumour and gap[:1] in (["at"], ["on"]))
+        is_at = gap == ["on"] or (
+            left is tumour and not {"at", "on"}.isdisjoint(gap[:3]) and len(gap) < 6
+        )
         if is_at and tumour.is_stated and (answer := answer_at(reading, right.stop)) != "":
             return Finding("negative" if answer == "no" else "positive", reading.span(left, right))
     return None

@@ -33,9 +33,11 @@ _IS = r"(?:\( [^:]{0,40}?\) )?(?:: |is |are )?"
 _EXAMINED = re.compile(
     r"(?:@|number|total) (?:examined|sampled|retrieved|recovered|identified|found|harvested) "
     rf"{_IS}{_N}{_NO_UNIT}|(?:total|number) (?:of )?{_ADJECTIVES}@ (?:: |is )?(\d+) {_NO_UNIT}"
+    r"|@ \( (?:total of (\d+)|(\d+) (?:in )?total) \)"
 )
 _POSITIVE = re.compile(
-    r"(?:(?:@|number|,) (?:positive|involved|(?:with|containing) (?:macro)?(?:metasta\w+|tumor))"
+    r"(?:(?:@|number|,|\d \.) "
+    r"(?:positive|involved|(?:with|containing) (?:macro)?(?:metasta\w+|tumor))"
     r"(?: by| for)?(?: metastatic)?"
     r"(?: tumor| carcinoma| disease| neoplasia| malignancy| metastasis)?"
     r"|(?:positive|involved|metastatic) @) "
@@ -181,12 +183,13 @@ class _Passage:
             elif self._text.startswith(_WERE_EXAMINED, found.end()):
                 yield _Count(None, number, span)
             elif verdict == "positive":
-                yield _Count(number, None, span)
+                is_all = self._text.endswith("all ", 0, found.start())
+                yield _Count(number, number if is_all else None, span)
 
     def totals(self) -> Iterator[_Count]:
         """'Number of nodes examined: 9. Number involved: 2.'"""
         for found in _EXAMINED.finditer(self._text):
-            yield _Count(None, int(found[1] or found[2]), self._span(found))
+            yield _Count(None, int(next(filter(None, found.groups()))), self._span(found))
         for found in _POSITIVE.finditer(self._text):
             yield _Count(int(found[1]), None, self._span(found))
 

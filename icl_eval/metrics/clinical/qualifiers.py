@@ -19,6 +19,7 @@ SUBTYPE_NOUNS = word_set("type subtype variant")
 _PADDING = SUBTYPE_NOUNS | word_set(
     "a an is pattern only entirely purely wholly predominantly mainly who histologic"
 )
+_BESIDE_IN_SITU = word_set("and carcinoma component focal foci extensive associated adjacent")
 _INVASIVE = word_set("invasive infiltrating invades invading invade infiltrates microinvasive")
 _FIRST_LAYER = "(?:lamina propria|stroma|basement membrane|dermis|dermal)"
 _NOT_INVASIVE = re.compile(
@@ -28,7 +29,7 @@ _NOT_INVASIVE = re.compile(
     rf"|(?:no|without|negative for) (?:evidence of )?"
     rf"(?:{_FIRST_LAYER} invasion|invasion (?:of|into) {_FIRST_LAYER})"
     rf"|{_FIRST_LAYER} (?:invasion (?:is |: )(?:absent|not)|is not (?:invaded|breached))"
-    rf"|not invade {_FIRST_LAYER}|not invade(?! [a-z])"
+    rf"|not invade {_FIRST_LAYER}|not invade(?! [a-z])|is not invasive"
     r"|non ?invasive(?! component)|(?:confined|limited) to (?:epidermis|epithelium))\b"
 )
 _ABOUT_INVASION = word_set(
@@ -43,7 +44,9 @@ def qualified(reading: Reading, types: Sequence[Mention], lexicon: Lexicon) -> l
         concept = _with_subtype(reading, mention, lexicon)
         concept = _with_behaviour(reading, mention, concept, lexicon)
         is_adjective = reading.words[mention.first : mention.stop] in (["benign"], ["malignant"])
-        if is_adjective and _qualifies_another(reading, mention):
+        if (is_adjective and _qualifies_another(reading, mention)) or (
+            found and _is_alias(reading, found[-1], mention)
+        ):
             continue
         found.append(mention if concept is mention.concept else replace(mention, concept=concept))
     return found
@@ -94,6 +97,8 @@ def _with_subtype(reading: Reading, mention: Mention, lexicon: Lexicon) -> Conce
         return lexicon.type_called(word for word in written[:-2] if word != ",") or concept
     for phrase in qualifiers_after(reading, mention):
         words = [word for word in phrase if word not in _PADDING]
+        if "situ" in words and _BESIDE_IN_SITU.isdisjoint(words):
+            words = ["in", "situ"]  # 'All of it in situ'.
         if not 0 < len(words) <= _LONGEST_QUALIFIER or words[0] not in lexicon.root.after:
             continue
         name = _words(concept.name)
@@ -117,7 +122,8 @@ def _with_behaviour(
     reading: Reading, mention: Mention, concept: Concept, lexicon: Lexicon
 ) -> Concept:
     """'Malignant' or 'benign' beside the name of a tumour that can be either."""
-    if concept.behaviour != "uncertain" and "benign neoplasm" not in concept.lineage:
+    is_either = concept.behaviour == "uncertain" or concept.name.endswith(" tumor")
+    if not is_either and "benign neoplasm" not in concept.lineage:
         return concept
     following = reading.after(mention.stop, 4)
     beside = reading.before(mention.first, 1)
@@ -131,6 +137,13 @@ def _with_behaviour(
 @cache
 def _behaving(concept: Concept, behaviour: str) -> Concept:
     return concept if concept.behaviour == behaviour else replace(concept, behaviour=behaviour)
+
+
+def _is_alias(reading: Reading, name: Mention, other: Mention) -> bool:
+    """The old or short name of a benign lesion: 'Spitz nevus (juvenile melanoma)'."""
+    is_next = other.first - name.stop in (1, 2) and reading.words[name.stop] == "("
+    is_specific = name.concept.behaviour == "benign" and len(name.concept.lineage) > 2
+    return is_specific and is_next and reading.after(other.stop, 1) == [")"]
 
 
 def _qualifies_another(reading: Reading, adjective: Mention) -> bool:

@@ -24,18 +24,18 @@ _DETAILS = word_set(
 
 
 def apply_cues(sentence: list[Mention], words: list[str]) -> None:
-    if any(mention.cue for mention in sentence):
+    if any(mention.cue or mention.concept.name == "normal tissue" for mention in sentence):
         _apply_leading_cues(sentence, words)
         _apply_trailing_cues(sentence, words)
     _hedge_alternatives(sentence, words)
     if sentence[-1].cue == "recalled" or _ends_with_a_year(sentence[-1], words):
-        for mention in sentence:
+        for mention in sentence[-SCOPE_WORDS // 2 :]:
             mention.aside = True
 
 
 def _apply_leading_cues(sentence: list[Mention], words: list[str]) -> None:
     """'No', 'suspicious for' and 'history of' cover what follows, to the end of the clause."""
-    scope, supposed, opened, reached = "", False, 0, 0
+    scope, supposed_until, opened, reached = "", 0, 0, 0
     for place, mention in enumerate(sentence):
         if scope and not _in_scope(words, opened, reached, mention):
             scope = ""
@@ -52,15 +52,17 @@ def _apply_leading_cues(sentence: list[Mention], words: list[str]) -> None:
             scope = "aside"
         elif mention.cue == "earlier":
             # Only of a diagnosis that it leads to: 'the prior biopsy was ER positive' still holds.
-            scope = "aside" if _leads_to_type(sentence[place : place + 3]) else scope
+            scope = "aside" if _leads_to_type(sentence[place : place + 4]) else scope
         elif mention.cue == "supposes":
-            supposed = True
+            supposed_until = reached + 2 * SCOPE_WORDS  # OCR can lose every stop of a page.
         elif mention.cue in ("ends", "contrasts", "positive for", "absent"):
             scope = ""
         else:
             mention.negated = scope == "negated"
             mention.hedged = scope == "hedged"
-            mention.aside |= supposed or scope == "aside"
+            if words[mention.first] in ("no", "without"):  # 'No abnormality or carcinoma'.
+                mention.negated, scope = False, "negated"
+            mention.aside |= mention.first < supposed_until or scope == "aside"
             # 'Seen' closes 'no necrosis seen', but not 'no identified necrosis'.
             if mention.cue == "present" and words[mention.first - 1] != "no":
                 scope = ""
@@ -69,7 +71,8 @@ def _apply_leading_cues(sentence: list[Mention], words: list[str]) -> None:
 def _leads_to_type(mentions: list[Mention]) -> bool:
     """'Prior carcinoma', 'previous left breast carcinoma'."""
     for left, right in pairwise(mentions):
-        if right.first - left.stop > 1 or right.concept.kind != "organ":
+        describes = right.concept.kind in ("organ", "grade") or right.concept.name == "metastasis"
+        if right.first - left.stop > 1 or not describes:
             return right.first - left.stop <= 1 and right.concept.kind == "type"
     return False
 
@@ -124,6 +127,9 @@ def _apply_trailing_cues(sentence: list[Mention], words: list[str]) -> None:
             continue
         following = sentence[place + 1] if place + 1 < len(sentence) else None
         leads = following is not None and not following.cue and following.first == mention.stop
+        leads &= (
+            sentence[place - 1].concept.kind != "organism"
+        )  # 'Helicobacter-negative gastritis'.
         denies = mention.cue == "absent" or (mention.cue == "negative" and not leads)
         if denies or (mention.cue == "denies" and _denies_backwards(mention, words)):
             for subject in _subjects(sentence, place, words):

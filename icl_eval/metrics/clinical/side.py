@@ -23,8 +23,12 @@ _LABEL_REACH_WORDS = 40
 _NODAL = word_set("node nodal lymph neck axillary axilla sentinel margin")
 
 
-def choose_side(reading: Reading, types: Sequence[Mention], organ: str) -> Finding | None:
+def choose_side(
+    reading: Reading, types: Sequence[Mention], organ: str, pt: Finding | None
+) -> Finding | None:
     """The side of the main lesion: of its specimen, if the report has several."""
+    if organ == "prostate" and pt and pt.value == "pT2c":  # Which is defined as both lobes.
+        return Finding("bilateral", pt.span)
     sides = list(_sides(reading, organ))
     for word, finding in sides:
         if "laterality" in reading.words[max(0, word - 3) : word]:

@@ -8,9 +8,9 @@ from icl_eval.metrics.clinical.finding import Finding
 from icl_eval.metrics.clinical.mentions import Reading
 
 # OCR reads 1 as I or l, and 0 as O. A letter after a space is no article: 'pT2 a small tumour'.
-_LETTER = r"(?:[a-dA-D]| [a-c](?![A-Z]| ?[a-z]{2}|[.)] ?\w)| [bc](?= )| ?\([a-c]\))?"
+_LETTER = r"(?:[a-dA-D]| [a-cA-C](?![A-Z]| [A-Z]{2}| ?[a-z]{2}|[.)] ?\w)| [bc](?= )| ?\([a-c]\))?"
 _T = re.compile(
-    r"T\s?(?:[Ss]tage: )?"
+    r"T\s?(?:[Ss]tage(?::| of) )?"
     rf"(?P<value>is|[0-4]{_LETTER}[12]?(?:mic?)?|a|(?<=pT)[Il][a-c]?)"
     r"(?=[pc]?N|[LVR][0-2O]|[^A-Za-z0-9]|$)"
 )
@@ -23,7 +23,7 @@ _PN = re.compile(r"p(?:(?<!\wp) )?N\s?" + _N_VALUE)
 _N_AFTER_T = re.compile(
     r"(?:\s?\(\w{1,4}\))?[\s,;.:/]{0,3}"
     r"(?!N[Oo] (?![pc]?M[Xx01Oo]\b)[A-Za-z])"  # The word 'no'.
-    r"[pP]?N\s?(?:Stage: )?(?:[Xx]|" + _N_VALUE + ")"
+    r"[pP]?N\s?(?:[Ss]tage(?::| of) )?(?:[Xx]|" + _N_VALUE + ")"
 )
 _M = re.compile(
     r"(?:p|(?P<n>N ?[0-3xXO][a-c]?[\s,;/]{0,2}))M\s?(?P<value>[0O]|1[a-d]?)(?![a-z0-9])"
@@ -85,6 +85,8 @@ def stage_codes(reading: Reading) -> tuple[list[Finding], list[Finding]]:
 
 def metastasis_codes(reading: Reading) -> list[Finding]:
     """Every pM. A bare M1 counts only after an N."""
+    if "pMX" in reading.text:  # Beside it, a pM1 is a line of a printed form.
+        return []
     codes = _M.finditer(_with_capitals(reading.text))
     return [
         _code("pM", m, m.end("n") if m["n"] else m.start())

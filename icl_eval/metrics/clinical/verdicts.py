@@ -18,7 +18,7 @@ _VERDICTS = {
 }
 REACH_WORDS = 12
 _NEAR_MISS = word_set("within from close near mm cm distance closest adjacent approaching")
-ABSENT = "(?:absent|not (?:identified|seen|present|found))"
+ABSENT = r"(?:absent|not (?:\w+ly )?(?:identified|seen|present|found|detected|observed))"
 _DENIED = re.compile(f"(?:(?:is|are|was|were) )?{ABSENT}")
 # The rest of a label, with any brackets, and then its answer.
 _LABEL = re.compile(
@@ -35,10 +35,11 @@ _CLEAR_BELOW = ([STOP, "free"], [STOP, "absent"], [STOP, "none"])
 _ZERO = re.compile(r"(?:is |are )?(?:0|zero|none)\b(?!\.\d)")
 
 
-def stated_places(reading: Reading, name: str) -> Iterator[int]:
+def stated_places(reading: Reading, name: str, *, in_gross: bool = False) -> Iterator[int]:
+    """What the naked eye saw counts only for want of better. OCR often loses that section's end."""
     for place in reading.named.get(name, ()):
         mention = reading.mentions[place]
-        if not (mention.aside or mention.hedged) and mention.section != "gross":
+        if not (mention.aside or mention.hedged) and (mention.section == "gross") == in_gross:
             yield place
 
 
@@ -74,12 +75,13 @@ def verdict_on(reading: Reading, place: int) -> Finding | None:
     before, after = neighbours(reading, place, -1), neighbours(reading, place, 1)
     clause = (*after, *before)
     behaviours = {mention.concept.behaviour for mention in clause}
-    if "premalignant" in behaviours and "malignant" not in behaviours:
-        return None  # Dysplasia at a margin does not make it positive.
+    is_precursor = "premalignant" in behaviours and "malignant" not in behaviours
     adjectives = [m for m in before[:1] if reading.between(m, subject) in ([], ["lymph"])]
     cues = [m for m in (*adjectives, *clause) if m.cue in _VERDICTS]
     for witness in (*cues, *(m for m in clause if _tells_of_tumour(m, subject))):
         if value := _testimony(reading, subject, witness):
+            if is_precursor and value == "positive":
+                return None  # Dysplasia at a margin does not make it positive.
             return Finding(value, reading.span(subject, witness))
     if not any(mention.cue for mention in after) and (below := _denial_below(reading, place)):
         return Finding("negative", reading.span(subject, below))
@@ -155,7 +157,9 @@ def neighbours(reading: Reading, place: int, step: int) -> list[Mention]:
             break
         mention = mentions[other]
         gap = reading.between(*((near, mention) if step > 0 else (mention, near)))
-        if mention.sentence != subject.sentence or len(gap) > REACH_WORDS or ";" in gap:
+        # A plural verb ends a long subject: 'The nodes from here, there and there are negative'.
+        reach = 2 * REACH_WORDS if step > 0 and gap[-1:] in (["are"], ["were"]) else REACH_WORDS
+        if mention.sentence != subject.sentence or len(gap) > reach or ";" in gap:
             break
         if mention.concept.name in SUBJECTS or mention.concept.kind == "marker":
             is_listed = _is_listed(reading, subject, found, gap, step)
@@ -163,7 +167,9 @@ def neighbours(reading: Reading, place: int, step: int) -> list[Mention]:
                 near = mention
                 continue
             # The verdict next to another subject is that subject's.
-            if found and found[-1].cue in _VERDICTS and not gap[1:] and gap not in ([","], ["and"]):
+            is_answer = step > 0 and found and reading.between(subject, found[-1]) == [":"]
+            is_beside = not gap[1:] and gap not in ([","], ["and"])
+            if found and found[-1].cue in _VERDICTS and is_beside and not is_answer:
                 found.pop()
             break
         if mention.cue in ("unknown", "contrasts"):

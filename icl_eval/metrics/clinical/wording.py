@@ -100,14 +100,25 @@ def _describing(reading: Reading, tumour: Mention) -> Iterator[int]:
 
 
 def _unknown(reading: Reading) -> Iterator[tuple[int, bool]]:
+    method = {  # 'Ultrasound-guided core biopsy'.
+        place
+        for mention in reading.mentions
+        if mention.concept.kind == "procedure"
+        for place in range(mention.first - _MODIFIER_WORDS, mention.first)
+        if all(
+            word.isalpha() and word not in ("in", "on")
+            for word in reading.words[place : mention.first]
+        )
+    }
     for place in range(len(reading.words)):
-        if _is_unknown(reading, place) and not _is_aside(reading, place):
+        if _is_unknown(reading, place) and not _is_aside(reading, place) and place not in method:
             yield place, _is_denied(reading, place)
 
 
 def _is_unknown(reading: Reading, place: int) -> bool:
     word = reading.words[place]
-    return len(word) > 2 and word.isalpha() and word not in _COMMON and not _term_at(reading, place)
+    is_common = len(word) < 3 or word in _COMMON or word.endswith("ally")
+    return not is_common and word.isalpha() and not _term_at(reading, place)
 
 
 def _term_at(reading: Reading, word: int, *, cues_only: bool = False) -> bool:
