@@ -1,5 +1,6 @@
 """The credit for the diagnosis itself: its organ, its behaviour and its type."""
 
+import re
 from collections.abc import Sequence
 
 from icl_eval.metrics.clinical.details import Comparison, compare_named, is_denial
@@ -12,6 +13,8 @@ NEAR = 0.5  # The credit for a near miss, such as rectum for colon.
 _TYPE, _NORMAL = "histological_type", "normal tissue"
 _SEVERITY = {"benign": 0, "uncertain": 1.5, "premalignant": 1.5, "in situ": 2, "malignant": 3}
 _NOTHING_FOUND = 0.7  # The credit for 'benign' or 'no tumor' where the tissue is normal.
+_OTHER_STAGE = 0.25  # The credit for a carcinoma's own in situ form, or the reverse.
+_STAGE = re.compile("^(non-invasive papillary|invasive) | in situ$")
 _COEXISTING = 0.5  # How much of a rival a condition is that is no tumour: these come together.
 # What is left of the credit for behaviour and type
 _HEDGED = 0.75  # where only the prediction hedges,
@@ -115,6 +118,8 @@ def _field(name: str, said: Finding | None, truth: Finding | None) -> Comparison
 
 def _type_credit(said: Concept, truth: Concept) -> float:
     """The share of the way down the tree to the true type; halved on leaving that way."""
+    if {said.behaviour, truth.behaviour} == {"in situ", "malignant"}:
+        return _OTHER_STAGE * (_STAGE.sub("", said.name) == _STAGE.sub("", truth.name))
     shared = len(set(said.lineage) & set(truth.lineage))
     if shared == len(truth.lineage):
         return 1.0 if shared == len(said.lineage) else 0.9  # The right type, and a subtype of it.

@@ -11,7 +11,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
 from icl_eval.data.tables import Row, read_table
-from icl_eval.metrics.clinical.words import plain_form, split_words
+from icl_eval.metrics.clinical.words import STOP, plain_form, split_words
 from icl_eval.support.errors import InputError, some
 from icl_eval.support.files import digest
 
@@ -99,6 +99,11 @@ class Lexicon:
                 self._named("type", name, row)
         self.families = {name for c in self.concepts["type"].values() for name in c.lineage[:-1]}
         self.spell = lru_cache(maxsize=2**16)(self._spell)
+        self.may_open = lru_cache(maxsize=2**16)(self._may_open)
+
+    def _may_open(self, word: str) -> bool:
+        """Whether a term, or a new sentence, can start at this word."""
+        return word == STOP or word in self.root.after or word.endswith(tuple(self.endings))
 
     def type_called(self, words: Iterable[str]) -> Concept | None:
         """The type of which exactly these words are a term."""

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import groupby
+from itertools import compress, count, groupby
 from operator import attrgetter
 
 from icl_eval.metrics.clinical.lexicon import Concept, Lexicon, Node
@@ -112,15 +112,16 @@ def find_terms(words: list[str], lexicon: Lexicon) -> list[Mention]:
     """The longest term at each place, from left to right."""
     mentions = []
     sentence = resume = 0
-    openings, endings = lexicon.root.after, tuple(lexicon.endings)
-    for first, word in enumerate(words):
+    openings = lexicon.root.after
+    for first in compress(count(), map(lexicon.may_open, words)):
+        word = words[first]
         if first < resume:
             continue
         if word not in openings:
             if word == STOP:
                 sentence += 1
-            elif word.endswith(endings):
-                family = lexicon.endings[max(filter(word.endswith, endings), key=len)]
+            else:
+                family = lexicon.endings[max(filter(word.endswith, lexicon.endings), key=len)]
                 mentions.append(Mention(family, first, first + 1, sentence, ""))
             continue
         concept, stop = _longest_term(openings[word], words, first + 1)

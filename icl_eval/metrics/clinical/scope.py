@@ -127,9 +127,7 @@ def _apply_trailing_cues(sentence: list[Mention], words: list[str]) -> None:
             continue
         following = sentence[place + 1] if place + 1 < len(sentence) else None
         leads = following is not None and not following.cue and following.first == mention.stop
-        leads &= (
-            sentence[place - 1].concept.kind != "organism"
-        )  # 'Helicobacter-negative gastritis'.
+        leads &= sentence[place - 1].concept.kind != "organism"  # 'CMV-negative colitis'.
         denies = mention.cue == "absent" or (mention.cue == "negative" and not leads)
         if denies or (mention.cue == "denies" and _denies_backwards(mention, words)):
             for subject in _subjects(sentence, place, words):

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Set
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, compress, count
 from operator import add
 
 STOP = "."
@@ -24,6 +24,7 @@ _UNFINISHED = frozenset(
     {"of", "for", "and", "or", "with", "without", "by", "in", "to", "is", "are", "not", ",", ":"}
     | {"g", "vs"}
 )
+_MAY_GO = frozenset({STOP, "-", "the"})
 _WORDS_AND_PREFIXES = ("a", "an", "in")  # 'A typical cell' is not atypical.
 _ANSWERS = frozenset(
     {"yes", "y", "no", "n", "none", "nil", "0", "not", "present", "absent", "positive", "negative"}
@@ -70,26 +71,28 @@ def split_words(
     offsets = list(accumulate(map(len, parts)))
     pieces = parts[1::2]
     has_capitals = not text.islower()
-    kept: list[int] = []
-    for place, word in enumerate(words):
-        if word == STOP:
-            if not kept or words[kept[-1]] == STOP or words[kept[-1]] in _UNFINISHED:
-                continue
-            if pieces[place] == "?" and _ANSWERS.intersection(words[place + 1 : place + 2]):
-                words[place] = ":"  # A form's question is a label.
-            elif has_capitals and _runs_on(text, parts, place, offsets[2 * place]):
-                continue
-            elif pieces[kept[-1]] == "NO" and kept[1:] and words[kept[-2]] == STOP:
-                continue  # 'NO. VASCULAR INVASION' is one sentence, broken by OCR.
-        elif word == "-" and parts[2 * place].endswith(" "):
-            words[place] = ":"  # A dash between a label and its value.
-        elif word == "the":
-            continue
-        kept.append(place)
+    kept = [True] * len(words)
+    last = -1  # The last word kept so far.
+    for place in compress(count(), map(_MAY_GO.__contains__, words)):
+        word = words[place]
+        last = place - 1 if place and kept[place - 1] else last
+        if word == "the":
+            kept[place] = False
+        elif word == "-":
+            if parts[2 * place].endswith(" "):
+                words[place] = ":"  # A dash between a label and its value.
+        elif last < 0 or words[last] == STOP or words[last] in _UNFINISHED:
+            kept[place] = False
+        elif pieces[place] == "?" and _ANSWERS.intersection(words[place + 1 : place + 2]):
+            words[place] = ":"  # A form's question is a label.
+        elif has_capitals and _runs_on(text, parts, place, offsets[2 * place]):
+            kept[place] = False
+        elif pieces[last] == "NO" and words[last - 1 : last] == [STOP] and kept[last - 1]:
+            kept[place] = False  # 'NO. VASCULAR INVASION' is one sentence, broken by OCR.
     return Words(
-        [words[place] for place in kept],
-        [offsets[2 * place] for place in kept],
-        [offsets[2 * place + 1] for place in kept],
+        list(compress(words, kept)),
+        list(compress(offsets[::2], kept)),
+        list(compress(offsets[1::2], kept)),
     )
 
 
