@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from icl_eval.metrics.clinical.gleason import gleason_scores
+from icl_eval.metrics.clinical.findings import extract_entities
 from icl_eval.metrics.clinical.lexicon import load_lexicon
-from icl_eval.metrics.clinical.mentions import read
-from icl_eval.metrics.clinical.staging import stage_codes
 
 
 class EntityExtractor(Protocol):
@@ -26,17 +24,8 @@ class LexiconExtractor:
         self.signature = f"lexicon:{self._lexicon.version}"
 
     def entities(self, texts: Sequence[str]) -> list[frozenset[str]]:
-        found = {text: self._entities(text) for text in set(texts)}
+        found = {text: extract_entities(text, self._lexicon) for text in set(texts)}
         return [found[text] for text in texts]
-
-    def _entities(self, text: str) -> frozenset[str]:
-        reading = read(text, self._lexicon)
-        tumours, nodes = stage_codes(reading)
-        return frozenset(
-            [m.concept.name for m in reading.mentions if not (m.cue or m.concept.is_hint)]
-            + [f"Gleason {score.value}" for score in gleason_scores(reading)]
-            + [code.value for code in (*tumours, *nodes)]
-        )
 
 
 def load_entity_extractor(ner: str | None = None) -> EntityExtractor:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 from icl_eval.metrics.clinical import (
     diagnosis,
@@ -17,7 +16,7 @@ from icl_eval.metrics.clinical import (
 )
 from icl_eval.metrics.clinical.diagnosis import Diagnosis
 from icl_eval.metrics.clinical.finding import Finding
-from icl_eval.metrics.clinical.gleason import choose_gleason, grade_group
+from icl_eval.metrics.clinical.gleason import choose_gleason, gleason_scores, grade_group
 from icl_eval.metrics.clinical.lexicon import Lexicon, load_lexicon
 from icl_eval.metrics.clinical.margins import margin_status
 from icl_eval.metrics.clinical.mentions import Mention, Reading, read
@@ -96,34 +95,61 @@ class Findings:
     organisms: Mapping[str, Finding]
     own_words: Mapping[str, Finding]  # What the lexicon does not know of the diagnosis.
     has_unknown_disease: bool  # Those words name a disease of their own.
+    entities: frozenset[str]  # For fact_ENT, which then need not read the text again.
 
     def stated(self) -> dict[str, Finding]:
         """Those of FIELDS that the report states."""
         return {name: finding for name in FIELDS if (finding := getattr(self, name))}
 
 
+# Every arm of a run has the same references, and several metrics read each prediction.
+_remembered: dict[tuple[str, Lexicon], Findings] = {}
+_MOST_REMEMBERED = 2**15
+
+
 def extract_findings(text: str) -> Findings:
-    return _extract(text, load_lexicon())
+    key = text, load_lexicon()
+    if (findings := _remembered.get(key)) is None:
+        if len(_remembered) >= _MOST_REMEMBERED:
+            _remembered.clear()
+        findings = _remembered[key] = _extract(*key)
+    return findings
 
 
-@lru_cache(maxsize=2**14)  # Every arm of a run has the same references.
+def extract_entities(text: str, lexicon: Lexicon) -> frozenset[str]:
+    """The lexicon's concepts, Gleason scores and stages, whether they are affirmed or not."""
+    if findings := _remembered.get((text, lexicon)):
+        return findings.entities
+    reading = read(text, lexicon)
+    return _entities(reading, staging.stage_codes(reading))
+
+
+def _entities(reading: Reading, stages: Sequence[Sequence[Finding]]) -> frozenset[str]:
+    return frozenset(
+        [m.concept.name for m in reading.mentions if not (m.cue or m.concept.is_hint)]
+        + [f"Gleason {score.value}" for score in gleason_scores(reading)]
+        + [code.value for codes in stages for code in codes]
+    )
+
+
 def _extract(text: str, lexicon: Lexicon) -> Findings:
     reading = read(text, lexicon)
-    pt, pn = map(staging.choose_code, staging.stage_codes(reading))
+    stages = staging.stage_codes(reading)
+    pt, pn = map(staging.choose_code, stages)
     pm = staging.choose_code(staging.metastasis_codes(reading))
     stated = qualifiers.qualified(reading, diagnosis.stated_types(reading), lexicon)
     types = qualifiers.without_invasion(reading, stated, _value(pt), lexicon)
-    # The diagnosis points to an organ, and the organ then gives the diagnosis its local name.
-    unplaced = diagnosis.leading_diagnosis(diagnosis.tally_diagnoses(reading, types, "", lexicon))
-    organ = choose_organ(reading, types, unplaced)
+    organ = choose_organ(reading, types, lexicon)
     site = _value(organ)
     metastatic, origin = metastasis.metastatic(reading, types, site, pm)
     is_deposit = _value(metastatic) == "yes" and types and metastasis.is_deposit(reading, types[0])
     home = _value(origin) if origin or is_deposit else site
     diagnoses = diagnosis.tally_diagnoses(reading, types, home, lexicon)
-    grade = grading.choose_grade(reading, _main(diagnoses))
-    diagnoses = [grading.with_tier(each, grade, lexicon) for each in diagnoses]
     main = _main(diagnoses)
+    grade = grading.choose_grade(reading, main)
+    if main and main.type.behaviour == "premalignant":
+        diagnoses = [grading.with_tier(each, grade, lexicon) for each in diagnoses]
+        main = _main(diagnoses)
     behaviour = Finding(main.type.behaviour, main.span) if main else None
     if not diagnoses:
         behaviour = diagnosis.denial_of_cancer(reading)
@@ -137,7 +163,7 @@ def _extract(text: str, lexicon: Lexicon) -> Findings:
     size, thickness = extent.measurements(reading, _value(behaviour))
     layer = extent.deepest_layer(reading) if _value(behaviour) != "benign" else None
     nodes, positive, examined = _nodes(reading, pn)
-    leading = diagnosis.leading_diagnosis(diagnoses)
+    leading = diagnosis.leading_diagnosis(diagnoses) if any(d.hedged for d in diagnoses) else main
     own_words = wording.own_words(reading, types, leading)
     organisms = [mention for mention in reading.mentions if mention.concept.kind == "organism"]
     return Findings(
@@ -166,6 +192,7 @@ def _extract(text: str, lexicon: Lexicon) -> Findings:
         origin=origin,
         diagnoses=tuple(diagnoses),
         leading=leading,
+        entities=_entities(reading, stages),
         features=_features(reading, diagnoses, markers),
         organisms=_present_or_not(organisms, reading),
         own_words=own_words,

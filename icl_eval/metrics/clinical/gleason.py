@@ -25,7 +25,7 @@ _ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5"}
 def gleason_scores(reading: Reading) -> Iterator[Finding]:
     """'3+4', or '7' where only the total is given."""
     text = reading.text
-    for word in _GLEASON.finditer(text):
+    for word in _GLEASON.finditer(text) if "gleason" in text.lower() else ():
         if reading.is_history(word.start()):
             continue
         reach = word.end() + _GLEASON_CHARACTERS

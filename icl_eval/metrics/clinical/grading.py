@@ -28,7 +28,9 @@ def choose_grade(reading: Reading, main: Diagnosis | None) -> Finding | None:
     for sentence in reading.sentences.values():
         for place, mention in enumerate(sentence):
             concept = mention.concept
-            if not _is_stated_grade(mention) or _yields_to_number(reading, sentence, place):
+            if concept.kind != "grade" or not mention.is_stated:
+                continue
+            if _yields_to_number(reading, sentence, place):
                 continue
             if concept.is_hint and mention.section == "gross":  # G2 is a cassette there.
                 continue

@@ -61,15 +61,17 @@ def _clear(verdicts: Iterable[Finding | None]) -> Finding | None:
 
 
 def margin_verdict(reading: Reading, place: int) -> Finding | None:
-    margin = reading.mentions[place]
-    before, after = neighbours(reading, place, -1), neighbours(reading, place, 1)
-    if tumour := _diagnosed_as_cancer(reading, margin, after):
-        return Finding("positive", reading.span(margin, tumour))
-    return verdict_on(reading, place) or _at_the_ink(reading, margin, (*after, *before))
+    return (
+        _diagnosed_as_cancer(reading, place)
+        or verdict_on(reading, place)
+        or _at_the_ink(reading, place)
+    )
 
 
-def _at_the_ink(reading: Reading, margin: Mention, clause: Sequence[Mention]) -> Finding | None:
+def _at_the_ink(reading: Reading, place: int) -> Finding | None:
     """'Carcinoma at the inked edge', 'ink on tumor'."""
+    margin = reading.mentions[place]
+    clause = (*neighbours(reading, place, 1), *neighbours(reading, place, -1))
     for tumour in filter(is_cancer, clause):
         left, right = sorted((margin, tumour), key=lambda mention: mention.first)
         gap = reading.between(left, right)
@@ -81,14 +83,15 @@ def _at_the_ink(reading: Reading, margin: Mention, clause: Sequence[Mention]) ->
     return None
 
 
-def _diagnosed_as_cancer(
-    reading: Reading, margin: Mention, after: Sequence[Mention]
-) -> Mention | None:
+def _diagnosed_as_cancer(reading: Reading, place: int) -> Finding | None:
     """A margin sent as a specimen of its own: 'Deep margin, biopsy: carcinoma'."""
-    rest = [mention for mention in after if mention.concept.kind != "grade"]
+    margin = reading.mentions[place]
+    if "biopsy" not in reading.after(margin.stop, 4):
+        return None
+    rest = [m for m in neighbours(reading, place, 1)[1:] if m.concept.kind != "grade"]
     is_alone = {"and", "with"}.isdisjoint(reading.before(margin.first, 5))
-    if is_alone and rest[1:] and rest[0].concept.name == "biopsy" and rest[1].is_stated:
-        return rest[1] if rest[1].concept.behaviour == "malignant" else None
+    if is_alone and rest and rest[0].is_stated and rest[0].concept.behaviour == "malignant":
+        return Finding("positive", reading.span(margin, rest[0]))
     return None
 
 

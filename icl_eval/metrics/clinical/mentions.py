@@ -1,8 +1,8 @@
 """Finds the lexicon's terms in one pass, and works out how the report means each."""
 
 from bisect import bisect_right
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import compress, count, groupby
 from operator import attrgetter
 
@@ -13,7 +13,6 @@ from icl_eval.metrics.clinical.words import STOP, Words, split_words
 # A term may be interrupted by these: 'carcinoma, lobular', or OCR's 'DUCTAL. CARCINOMA'.
 _WITHIN_TERM = frozenset({",", "(", ")", "-", STOP})
 _HISTORY_WORDS = 80
-_SHORT_CHARACTERS = 800
 
 
 @dataclass(slots=True)
@@ -44,13 +43,19 @@ class Reading:
     mentions: list[Mention]
     sentences: dict[int, list[Mention]]
     named: dict[str, list[int]]  # The places in `mentions` of each concept's name.
+    vocabulary: set[str]
 
     def all_of(self, name: str) -> list[Mention]:
         return [self.mentions[place] for place in self.named.get(name, ())]
 
+    def places_of(self, words: Set[str]) -> Iterator[int]:
+        if words.isdisjoint(self.vocabulary):
+            return iter(())
+        return compress(count(), map(words.__contains__, self.words))
+
     def before(self, word: int, most: int) -> list[str]:
         """Up to `most` words before this one, in its sentence."""
-        found = self.words[max(0, word - most) : word]
+        found = self.words[word - most if word > most else 0 : word]
         return found[len(found) - found[::-1].index(STOP) :] if STOP in found else found
 
     def after(self, word: int, most: int) -> list[str]:
@@ -88,11 +93,6 @@ class Reading:
 
 
 def read(text: str, lexicon: Lexicon) -> Reading:
-    # fact_ENT reads a report's first words and `clinical` all of it. For a short one, they share.
-    return (_read_short if len(text) < _SHORT_CHARACTERS else _read)(text, lexicon)
-
-
-def _read(text: str, lexicon: Lexicon) -> Reading:
     split = split_words(text, lexicon.spell, lexicon.words)
     mentions = find_terms(split.words, lexicon)
     sentences = {key: list(found) for key, found in groupby(mentions, attrgetter("sentence"))}
@@ -102,10 +102,9 @@ def _read(text: str, lexicon: Lexicon) -> Reading:
     named: dict[str, list[int]] = {}
     for place, mention in enumerate(mentions):
         named.setdefault(mention.concept.name, []).append(place)
-    return Reading(text, split.words, split.starts, split.ends, mentions, sentences, named)
-
-
-_read_short = lru_cache(maxsize=2**12)(_read)
+    return Reading(
+        text, split.words, split.starts, split.ends, mentions, sentences, named, set(split.words)
+    )
 
 
 def find_terms(words: list[str], lexicon: Lexicon) -> list[Mention]:

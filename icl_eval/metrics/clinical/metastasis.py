@@ -73,7 +73,7 @@ def _is_origin(reading: Reading, place: int, *, of_deposit: bool, is_placed: boo
 
 def _deposits(reading: Reading) -> list[Mention]:
     """Each statement of a metastasis, in a node or anywhere else."""
-    if _DEPOSIT.isdisjoint(reading.words):
+    if _DEPOSIT.isdisjoint(reading.vocabulary):
         return []
     tumours = (m for m in reading.mentions if m.concept.behaviour == "malignant")
     found = (*reading.all_of("metastasis"), *(m for m in tumours if is_deposit(reading, m)))
@@ -115,7 +115,7 @@ def _distant_spread(reading: Reading, types: Sequence[Mention], organ: str) -> I
         answer = reading.after(mention.stop, 2)
         if mention.is_stated and not {"present", "yes", "to"}.isdisjoint(answer):
             yield mention
-    for cue, seat in pairwise(reading.mentions if "spread" in reading.words else ()):
+    for cue, seat in pairwise(reading.mentions if "spread" in reading.vocabulary else ()):
         is_spread = reading.words[cue.first : seat.first] == ["spread", "to"] and seat.is_stated
         is_organ = seat.concept.kind == "organ" and seat.concept.name != organ
         if is_spread and is_organ and _NODAL.isdisjoint(reading.after(seat.first, 4)):

@@ -156,11 +156,12 @@ class _Passage:
         """'Two of nine nodes', '(2/9)', 'nine benign nodes'."""
         for sentence in re.finditer(r"(?:[^.]|\. (?=\( \+? ?\d+ /))+", self._text):
             start, end = sentence.span()
-            has_node = "@" in sentence[0]
+            if "@" not in sentence[0]:
+                continue
             fractions = {
                 (int(found[1]), int(found[2])): found
                 for found in _FRACTION.finditer(self._text, start, end)
-                if int(found[1]) <= int(found[2]) <= _MOST_NODES and int(found[2]) and has_node
+                if int(found[1]) <= int(found[2]) <= _MOST_NODES and int(found[2])
             }
             for positive, examined in _without_breakdown(list(fractions)):
                 found = fractions[positive, examined]

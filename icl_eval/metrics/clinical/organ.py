@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from icl_eval.metrics.clinical.diagnosis import VOTES, Diagnosis, gravest
+from icl_eval.metrics.clinical.diagnosis import VOTES, gravest, leading_diagnosis, tally_diagnoses
 from icl_eval.metrics.clinical.finding import Finding
+from icl_eval.metrics.clinical.lexicon import Lexicon
 from icl_eval.metrics.clinical.mentions import Mention, Reading
 from icl_eval.metrics.clinical.metastasis import is_deposit, opening_specimen, origins_named
 from icl_eval.metrics.clinical.words import word_set
@@ -19,16 +20,13 @@ _REACHING = word_set(
 _SEAT_WORDS = word_set("of in arising located originating left right distal proximal upper lower")
 
 
-def choose_organ(
-    reading: Reading, types: Sequence[Mention], leading: Diagnosis | None
-) -> Finding | None:
+def choose_organ(reading: Reading, types: Sequence[Mention], lexicon: Lexicon) -> Finding | None:
     """The organ that was sampled: of two tumours, that of the leading one."""
-    main = [
-        mention
-        for mention in gravest(types)
-        if not (leading and leading.type.organ and mention.concept.organ)
-        or mention.concept.organ == leading.type.organ
-    ]
+    main = gravest(types)
+    if len({mention.concept.organ for mention in main} - {""}) > 1:
+        leading = leading_diagnosis(tally_diagnoses(reading, main, "", lexicon))
+        if leading and leading.type.organ:
+            main = [m for m in main if m.concept.organ in ("", leading.type.organ)]
     beside = {mention.sentence for mention in main}
     specimen = opening_specimen(reading)
     origins = {mention.first for mention in origins_named(reading)}
@@ -68,7 +66,7 @@ def choose_organ(
     if not votes:
         return None
     organ = max(votes, key=votes.__getitem__)
-    is_squamous = leading is not None and "squamous" in " ".join(leading.type.lineage)
+    is_squamous = 2 * sum("squamous" in m.concept.name for m in main) >= len(main) > 0
     if organ == "uterus" and "cervix" in votes and is_squamous:
         organ = "cervix"  # The only part of the uterus with that epithelium.
     return Finding(organ, reading.span(best[organ][1]))

@@ -21,6 +21,7 @@ _PADDING = SUBTYPE_NOUNS | word_set(
 )
 _BESIDE_IN_SITU = word_set("and carcinoma component focal foci extensive associated adjacent")
 _INVASIVE = word_set("invasive infiltrating invades invading invade infiltrates microinvasive")
+_DENIALS = word_set("no not non without for")
 _FIRST_LAYER = "(?:lamina propria|stroma|basement membrane|dermis|dermal)"
 _NOT_INVASIVE = re.compile(
     r"\b(?:(?:no|without|negative for) (?:(?:evidence|sign) of )?(?:definite |stromal )?"
@@ -56,9 +57,10 @@ def without_invasion(
     reading: Reading, types: Sequence[Mention], pt: str, lexicon: Lexicon
 ) -> Sequence[Mention]:
     """A carcinoma or melanoma that the report calls not invasive is in situ."""
-    if pt not in ("pTa", "pTis") and (pt or not _denies_invasion(reading)):
+    is_in_situ_stage = pt in ("pTa", "pTis")
+    if (pt and not is_in_situ_stage) or _states_invasion(reading):
         return types
-    if _states_invasion(reading):
+    if not (is_in_situ_stage or _denies_invasion(reading)):
         return types
     found = []
     for mention in types:
@@ -155,18 +157,15 @@ def _qualifies_another(reading: Reading, adjective: Mention) -> bool:
 
 
 def _denies_invasion(reading: Reading) -> bool:
-    if _ABOUT_INVASION.isdisjoint(reading.words):
+    if _ABOUT_INVASION.isdisjoint(reading.vocabulary):
         return False
     return _NOT_INVASIVE.search(" ".join(reading.words)) is not None
 
 
 def _states_invasion(reading: Reading) -> bool:
     """By its own word, or by spread that only an invasive tumour has."""
-    for place, word in enumerate(reading.words):
-        if word in _INVASIVE and {"no", "not", "non", "without", "for"}.isdisjoint(
-            reading.before(place, 4)
-        ):
-            return True
+    if any(_DENIALS.isdisjoint(reading.before(at, 4)) for at in reading.places_of(_INVASIVE)):
+        return True
     spread = (*reading.all_of("metastasis"), *reading.all_of("lymphovascular invasion"))
     return any(mention.is_stated for mention in spread)
 

@@ -70,7 +70,8 @@ def _settle(found: Sequence[tuple[Mention, _Result]], reading: Reading) -> Findi
 
 def _results(reading: Reading) -> Iterator[tuple[Mention, _Result]]:
     mentions = reading.mentions
-    criteria = {number for number, found in reading.sentences.items() if _is_criteria(found)}
+    about_markers = {mention.sentence for mention in mentions if mention.concept.kind == "marker"}
+    criteria = {number for number in about_markers if _is_criteria(reading.sentences[number])}
     used = -1  # In 'ER positive PR negative', the first result is not also PR's.
     for first, stop in _marker_lists(reading):
         markers = mentions[first:stop]

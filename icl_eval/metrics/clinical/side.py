@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from itertools import compress, count, takewhile
+from itertools import takewhile
 
 from icl_eval.metrics.clinical.diagnosis import gravest
 from icl_eval.metrics.clinical.finding import Finding
@@ -66,7 +66,7 @@ def _nearest(reading: Reading, lesion: Mention, words: Sequence[int]) -> range:
 
 def _sides(reading: Reading, organ: str) -> Iterator[tuple[int, Finding]]:
     """Each word for a side that is said of this organ, and its place."""
-    for place in compress(count(), map(_SIDE_WORDS.__contains__, reading.words)):
+    for place in reading.places_of(_SIDE_WORDS):
         word = reading.words[place]
         before = reading.before(place, _SIDE_REACH_WORDS)
         after = reading.after(place + 1, _SIDE_REACH_WORDS)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 from icl_eval.metrics.clinical.diagnosis import Diagnosis, is_tumour
 from icl_eval.metrics.clinical.finding import Finding
@@ -67,21 +68,22 @@ def names_a_disease(reading: Reading, words: Iterable[Finding]) -> bool:
     places = (reading.word_at(word.span[0]) for word in words if not word.value.startswith("no "))
     return any(
         _is_unknown(reading, place)
-        and (_DISEASE.search(reading.words[place]) or reading.after(place + 1, 1) in _DISEASE_NOUNS)
+        and (_is_disease(reading.words[place]) or reading.after(place + 1, 1) in _DISEASE_NOUNS)
         for place in places
     )
 
 
 def unknown_diseases(reading: Reading) -> Iterator[Finding]:
     """Words that look like the name of a disease, such as 'malakoplakia'."""
-    for word in dict.fromkeys(filter(_DISEASE.search, reading.words)):
+    for word in sorted(filter(_is_disease, reading.vocabulary)):
         place = reading.words.index(word)
-        if (
-            word not in _NO_DISEASE
-            and _is_unknown(reading, place)
-            and not _is_aside(reading, place)
-        ):
+        if _is_unknown(reading, place) and not _is_aside(reading, place):
             yield _finding(reading, place, denied=_is_denied(reading, place))
+
+
+@lru_cache(maxsize=2**16)
+def _is_disease(word: str) -> bool:
+    return word not in _NO_DISEASE and _DISEASE.search(word) is not None
 
 
 def _describing(reading: Reading, tumour: Mention) -> Iterator[int]:
@@ -93,7 +95,8 @@ def _describing(reading: Reading, tumour: Mention) -> Iterator[int]:
             break
         if _is_unknown(reading, place):
             yield place
-    for phrase in qualifiers_after(reading, tumour):
+    has_subtype = not SUBTYPE_NOUNS.isdisjoint(reading.vocabulary)
+    for phrase in qualifiers_after(reading, tumour) if has_subtype else ():
         if phrase and phrase[-1] in SUBTYPE_NOUNS:
             places = (reading.words.index(word, tumour.stop) for word in phrase)
             yield from (place for place in places if _is_unknown(reading, place))
