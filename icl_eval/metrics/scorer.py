@@ -175,7 +175,10 @@ class Scorer:
                 prepared=prepared,
                 notes=notes,
             )
-            for part, metric in self._metrics.values():
+            # Whole texts first: fact_ENT reuses `clinical`'s reading of a text that is not cut.
+            for part, metric in sorted(
+                self._metrics.values(), key=lambda each: not getattr(each[1], "whole_text", False)
+            ):
                 is_done = step and getattr(metric, "whole_text", False)
                 if not is_done and not metric.scales.keys().isdisjoint(keys):
                     with part.blamed():
