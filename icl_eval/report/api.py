@@ -8,11 +8,12 @@ from icl_eval.data.prediction import Prediction
 from icl_eval.metrics.labels.scores import LabelScores
 from icl_eval.metrics.results.schema import FORMAT_VERSION, Scores
 from icl_eval.metrics.scorer import DEFAULT_METRICS
+from icl_eval.report.page.cases import ExampleWords
 from icl_eval.report.page.write import write_page
 from icl_eval.runs.comparing import Sources, listed, score_sources
 from icl_eval.runs.folder import RunFolder, require_not_run_file
 from icl_eval.runs.schema import CaseRecord, Run, RunConfig
-from icl_eval.runs.sources import split_source
+from icl_eval.runs.sources import source_labels, split_source
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import StrPath
 
@@ -34,16 +35,17 @@ def make_report(
     first = split_source(sources[0])[0] if sources else Path()
     if len(sources) == 1 and not (first.is_file() or split_source(sources[0])[1] or options):
         folder = RunFolder(first)
-        shown, page, views = folder.read(), Path(out or folder.page), [folder.views]
+        shown, page = folder.read(), Path(out or folder.page)
+        views, words = [folder.views], None
     else:
-        shown, views = _joined(sources, options)
+        shown, views, words = _joined(sources, options)
         page = Path(out or Path(export or "", "report.html"))
     if page != RunFolder(shown.folder or "").page or shown.folder is None:
         require_not_run_file(page)
     if any(page.resolve() == split_source(source)[0].resolve() for source in sources):
         raise InputError(f"{page} is an input and would be overwritten. Choose another name.")
     export_tables(shown.scores, shown.labels, export)
-    return write_page(shown, page, views)
+    return write_page(shown, page, views, words)
 
 
 def require_export_folder(export: StrPath | None, inputs: Sequence[StrPath | None]) -> None:
@@ -69,11 +71,12 @@ def export_tables(scores: Scores, labels: LabelScores | None, export: StrPath | 
         export_scores(scores, labels, Path(export))
 
 
-def _joined(sources: list[str], options: dict[str, Any]) -> tuple[Run, list[Path]]:
+def _joined(sources: list[str], options: dict[str, Any]) -> tuple[Run, list[Path], ExampleWords]:
     """Scored as the first run was, unless `options` say otherwise."""
-    paths = (split_source(source)[0] for source in sources)
+    paths = [split_source(source)[0] for source in dict.fromkeys(sources)]
     folders = [RunFolder(path) for path in paths if path.is_dir()]
-    runs = [rows for rows in map(RunFolder.read_earlier, folders) if rows]
+    by_path = {folder.path: rows for folder in folders if (rows := folder.read_earlier())}
+    runs = list(by_path.values())
     saved = runs[0].config.settings if runs else {}
     usual = {name: saved[name] for name in INHERITED if saved.get(name) is not None}
     if saved.get("primary") in DEFAULT_METRICS and "metrics" not in options:
@@ -87,7 +90,9 @@ def _joined(sources: list[str], options: dict[str, Any]) -> tuple[Run, list[Path
         cases={row.id: _case(row) for row in rows} | cases,
         scores=scores,
     )
-    return joined, [folder.views for folder in folders]
+    labels = source_labels(paths) if len(paths) > 1 else {}
+    words = {labels.get(p): run.config.settings.get("example_words") for p, run in by_path.items()}
+    return joined, [folder.views for folder in folders], words
 
 
 def _case(row: Prediction) -> CaseRecord:

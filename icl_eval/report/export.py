@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from icl_eval.metrics.labels.scores import LabelScores
+from icl_eval.metrics.results.comparisons import verdict_metrics
 from icl_eval.metrics.results.schema import Audit, Scores, flat
 from icl_eval.report import tables
 from icl_eval.report.attribution import ladder
-from icl_eval.report.figures import save_plot
+from icl_eval.report.drawing import Drawing, draw_ladder, draw_plot
+from icl_eval.report.figures import save_drawing
 from icl_eval.report.markup import latex, markdown
 from icl_eval.report.phrases import split_metrics
-from icl_eval.report.plots import plot_metric, varied_axes
+from icl_eval.report.plots import plan_plot, varied_axes
 from icl_eval.report.verdict import find_verdict
 from icl_eval.support.files import write_text
 from icl_eval.support.spreadsheet import write_csv
@@ -28,11 +29,22 @@ def export_scores(scores: Scores, labels: LabelScores | None, folder: Path) -> N
         write_text(folder / f"{name}.md", markdown(table, scores.signature))
         write_text(folder / f"{name}.tex", latex(table, scores.signature))
         write_csv(frame, folder / f"{name}.csv")
-    for key, along in product(scores.scales, dict.fromkeys(["k", *varied_axes(scores)])):
-        name = re.sub(r"[^\w.-]+", "_", key) + ("" if along == "k" else f"-by-{along}")
-        save_plot(
-            plot_metric(scores, key, along), [folder / f"{name}.{end}" for end in ("svg", "pdf")]
-        )
+    for key, ending, drawing in _drawings(scores):
+        name = re.sub(r"[^\w.-]+", "_", key) + ending
+        save_drawing(drawing, [folder / f"{name}.{kind}" for kind in ("svg", "pdf")])
+
+
+def _drawings(scores: Scores) -> Iterator[tuple[str, str, Drawing]]:
+    """Every metric along k, the main ones along each other axis, and the verdict's as a ladder."""
+    main, _ = split_metrics(scores)
+    for along in dict.fromkeys(["k", *varied_axes(scores)]):
+        plot = plan_plot(scores, along)
+        for key in scores.scales if along == "k" else main:
+            yield key, "" if along == "k" else f"-by-{along}", draw_plot(scores, plot, key)
+    subject = scores[find_verdict(scores).subject]
+    if len(ladder(scores, subject)) > 1:
+        for key in verdict_metrics(scores.primary, scores.scales):
+            yield key, "-ladder", draw_ladder(scores, subject, key)
 
 
 def _tables(

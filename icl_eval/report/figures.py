@@ -1,4 +1,4 @@
-"""Plots as SVG and PDF files, drawn by matplotlib."""
+"""Drawings as matplotlib figures, and through them as SVG and PDF files."""
 
 import textwrap
 from collections.abc import Sequence
@@ -8,9 +8,10 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
+from icl_eval.report.drawing import Drawing, Style
 from icl_eval.report.phrases import printable
-from icl_eval.report.plots import Plot, Style, bounds
 from icl_eval.support.files import replacing
 
 SETTINGS: Any = {
@@ -23,47 +24,65 @@ SETTINGS: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
+UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+LEGEND_ROW = 0.18  # Inches.
 
 
-def draw_plot(plot: Plot) -> Figure:
+def as_figure(drawing: Drawing) -> Figure:
     with rc_context(SETTINGS):
-        figure = Figure(figsize=(4.8, 3.2))
-        _draw(plot, figure.subplots())
+        figure = Figure(figsize=(5.4, 3.4 + LEGEND_ROW * len(drawing.series)), layout="constrained")
+        _copy_marks(drawing, figure.subplots())
+        keys = [
+            Line2D([], [], linestyle=_dashes(each.style.dashes), **_marker(each.style))
+            for each in drawing.series
+        ]
+        labels = [printable(each.label) for each in drawing.series]
+        figure.legend(keys, labels, loc="outside lower left", frameon=False, fontsize=8)
     return figure
 
 
-def save_plot(plot: Plot, paths: Sequence[Path]) -> None:
+def save_drawing(drawing: Drawing, paths: Sequence[Path]) -> None:
     """Each file's suffix gives its format."""
-    figure = draw_plot(plot)
+    figure = as_figure(drawing)
     with rc_context(SETTINGS):
         for path in paths:
+            kind = path.suffix[1:]
             with replacing(path) as scratch:
-                figure.savefig(scratch, format=path.suffix[1:], bbox_inches="tight")
+                figure.savefig(scratch, format=kind, bbox_inches="tight", metadata=UNDATED[kind])
 
 
-def _draw(plot: Plot, axes: Axes) -> None:
-    lines = []
-    for curve in plot.curves:
-        xs, colour = list(curve.points), curve.style.colour
-        lows, highs = zip(*map(bounds, curve.points.values()), strict=True)
-        if len(xs) > 1:
-            axes.fill_between(xs, lows, highs, color=colour, alpha=0.14, linewidth=0)
-        else:
-            axes.vlines(xs, lows, highs, color=colour)
-        values = [estimate.value for estimate in curve.points.values()]
-        lines += axes.plot(xs, values, marker="o", markersize=4, **_line(curve.style))
-    for level in plot.levels:
-        lines.append(axes.axhline(level.estimate.value, lw=1, zorder=1, **_line(level.style)))
-    axes.set_xticks(plot.xs if plot.x_title else [])
-    axes.set_xlabel(plot.x_title or "")
-    axes.set_ylabel(f"{plot.title}, with 95% intervals")
-    axes.set_ylim(bottom=min(plot.lowest, 0))
-    if plot.warning:
-        axes.set_title(textwrap.fill(f"Warning: {plot.warning}", 70), fontsize=8, color="#b42318")
-    labels = [printable(style.label) for style in plot.styles]
-    below: Any = {"loc": "upper left", "bbox_to_anchor": (0, -0.17), "handlelength": 3}
-    axes.legend(lines, labels, frameon=False, fontsize=8, **below)
+def _copy_marks(drawing: Drawing, axes: Axes) -> None:
+    for each in drawing.series:
+        for line in each.lines:
+            looks: dict[str, Any] = {"lw": line.width, "alpha": line.opacity}
+            looks |= {"linestyle": _dashes(line.dashes), "solid_capstyle": "butt"}
+            axes.plot(*_columns(line.points), color=each.style.colour, **looks)
+        dots = _columns([dot.at for dot in each.dots])
+        axes.plot(*dots, linestyle="", label=each.label, clip_on=False, **_marker(each.style))
+    for point, text in drawing.labels:
+        axes.annotate(text, point, (0, 5), textcoords="offset points", ha="center")
+    axes.set(xlim=(0, drawing.width), yticks=drawing.y_ticks, ylim=drawing.y_range)
+    axes.set_xticks([x for x, _ in drawing.x_ticks], [name for _, name in drawing.x_ticks])
+    axes.set(xlabel=drawing.x_title, ylabel=f"{printable(drawing.title)}, with 95% intervals")
+    if drawing.warning:
+        axes.set_title(
+            textwrap.fill(f"Warning: {drawing.warning}", 70), fontsize=8, color="#b42318"
+        )
 
 
-def _line(style: Style) -> dict[str, Any]:
-    return {"color": style.colour, "linestyle": (0, style.dashes) if style.dashes else "-"}
+def _columns(points: Sequence[tuple[float, float]]) -> tuple[list[float], list[float]]:
+    return [x for x, _ in points], [y for _, y in points]
+
+
+def _dashes(dashes: tuple[float, ...]) -> Any:
+    return (0, dashes) if dashes else "-"
+
+
+def _marker(style: Style) -> dict[str, Any]:
+    return {
+        "marker": [*style.shape, style.shape[0]],
+        "markersize": 5.5,
+        "color": style.colour,
+        "markerfacecolor": "white" if style.hollow else style.colour,
+        "zorder": 3,
+    }

@@ -1,155 +1,115 @@
-"""What each plot shows. The page draws it as SVG, and exports draw it with matplotlib."""
+"""Which arms a plot shows, and how they fall into curves. drawing.py gives it its looks."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle
 from typing import Any
 
-from icl_eval.data.arm import GREEDY, Arm, describe
+from icl_eval.data.arm import GREEDY, VARIED_AXES, Arm, describe
+from icl_eval.metrics.results.leaders import best_of_each_system, ladder_arms
 from icl_eval.metrics.results.schema import ArmScores, Scores
-from icl_eval.metrics.statistics.bootstrap import Estimate
 from icl_eval.report.phrases import name_with_mode, visual_mode
 from icl_eval.support.errors import InputError
 
 ALONG = {
     "k": "examples in the prompt, k",
+    "selector": "selector",
+    "prompt": "prompt",
+    "order": "order of the examples",
     "pool_size": "cases in the pool",
+    "features": "features",
     "temperature": "temperature",
 }
-COLOURS = ("#2a6fdb", "#d9541e", "#0f9673", "#b04fc4", "#c29200", "#1ba3c6", "#d6407f", "#74902a")
-DASHES = ((), (4, 1), (1, 1))  # In line widths. They tell curves apart once colours run out.
-LEVEL_STYLES = (
-    ("#6b7280", (6, 3)),
-    ("#a8763e", (10, 3, 2, 3)),
-    ("#7f8fb8", (1.5, 2.5)),
-    ("#9ca3af", ()),
-    ("#b9728a", (3, 2)),
-    ("#5f9c8f", (8, 2)),
-    ("#a39a5c", (1, 1)),
-    ("#8b7bb0", (5, 2, 1, 2)),
-)
-
-
-@dataclass(frozen=True, slots=True)
-class Style:
-    label: str
-    colour: str
-    dashes: tuple[float, ...]
+Value = float | str
 
 
 @dataclass(frozen=True, slots=True)
 class Curve:
-    style: Style
-    points: Mapping[float, Estimate]  # By x, in order.
-
-
-@dataclass(frozen=True, slots=True)
-class Level:
-    """An arm that is not on the axis, as a line across the plot."""
-
-    style: Style
-    estimate: Estimate
+    label: str
+    points: Mapping[Value, ArmScores]  # In the order of the axis.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Plot:
-    title: str
-    x_title: str | None  # None: the axis does not vary, so the arms stand side by side.
+    """The same for every metric, so that one legend serves them all."""
+
+    along: str
+    values: Sequence[Value]  # Empty where the axis does not vary: every arm is then a level.
     curves: Sequence[Curve]
-    levels: Sequence[Level]
-    warning: str | None
-
-    @property
-    def styles(self) -> list[Style]:
-        return [curve.style for curve in self.curves] + [level.style for level in self.levels]
-
-    @property
-    def lowest(self) -> float:
-        return min(self._ends())
-
-    @property
-    def highest(self) -> float:
-        return max(self._ends())
-
-    def _ends(self) -> list[float]:
-        points = (point for curve in self.curves for point in curve.points.values())
-        levels = (level.estimate.value for level in self.levels)
-        return [0, *(end for point in points for end in bounds(point)), *levels]
-
-    @property
-    def xs(self) -> list[float]:
-        return sorted({x for curve in self.curves for x in curve.points})
+    levels: Sequence[Curve]  # Each is one arm to which the axis does not apply.
 
 
 def varied_axes(scores: Scores) -> list[str]:
     """Those of ALONG that take several values."""
-    return [axis for axis in ALONG if len({getattr(r.arm, axis) for r in scores.arms} - {None}) > 1]
+    return [axis for axis in ALONG if len(_values(scores.arms, axis)) > 1]
 
 
-def plot_metric(scores: Scores, key: str, along: str = "k") -> Plot:
-    for what, given, known in (("metric", key, scores.scales), ("axis", along, ALONG)):
-        if given not in known:
-            raise InputError(
-                f"There is no {what} '{given}' to plot. Choose from: {', '.join(known)}."
-            )
-    scored = [row for row in scores.arms if key in row.metrics]
-    plotted = [row for row in scored if getattr(row.arm, along) is not None] or scored
-    others = [row for row in scored if row.arm.name not in {r.arm.name for r in plotted}]
-    is_varied = along in varied_axes(scores)
-    groups: Mapping[str, Mapping[float, ArmScores]]
-    if is_varied:
-        groups = _curves(plotted, along)
-    else:
-        groups = {name_with_mode(row.arm): {x: row} for x, row in enumerate(plotted)}
-    styles = cycle((colour, dashes) for dashes in DASHES for colour in COLOURS)
-    return Plot(
-        title=scores.scales[key].title,
-        x_title=ALONG[along] if is_varied else None,
-        curves=[
-            Curve(Style(label, *style), {x: rows[x].metrics[key] for x in sorted(rows)})
-            for (label, rows), style in zip(groups.items(), styles, strict=False)
-        ],
-        levels=[
-            Level(Style(row.arm.name, *style), row.metrics[key])
-            for row, style in zip(others, cycle(LEVEL_STYLES), strict=False)
-        ],
-        warning=scores.warning,
-    )
+def plan_plot(scores: Scores, along: str) -> Plot:
+    if along not in ALONG:
+        raise InputError(f"There is no axis '{along}' to plot. Choose from: {', '.join(ALONG)}.")
+    values = _values(scores.arms, along)
+    if len(values) < 2:
+        return Plot(along=along, values=(), curves=(), levels=list(map(_level, scores.arms)))
+    # Baselines come with every pool and set of features. Those of each system's best are enough.
+    leaders = best_of_each_system(scores.arms, scores.primary, scores.scales)
+    rivals = {r.arm.name for best in leaders for r in ladder_arms(scores.arms, best.arm).values()}
+    on_axis, levels = [], []
+    for row in scores.arms:
+        if _value(row.arm, along) is not None:
+            on_axis.append(row)
+        elif row.arm.name in rivals or (row.arm.system and (along, row.arm.k) != ("order", 1)):
+            levels.append(_level(row))
+    return Plot(along=along, values=values, curves=_curves(on_axis, along, values), levels=levels)
 
 
-def bounds(estimate: Estimate) -> tuple[float, float]:
-    """The ends of the interval; the value itself where there is none."""
-    if estimate.low is None or estimate.high is None:
-        return estimate.value, estimate.value
-    return estimate.low, estimate.high
+def _level(row: ArmScores) -> Curve:
+    return Curve(name_with_mode(row.arm), {"": row})
 
 
-def _curves(rows: Sequence[ArmScores], along: str) -> dict[str, dict[float, ArmScores]]:
+def _value(arm: Arm, axis: str) -> Value | None:
+    """None where the axis does not apply. On two axes, leaving it unset is a value of its own."""
+    value: Value | None = getattr(arm, axis)
+    if value is None and axis == "pool_size" and arm.kind != "imported":
+        return "all" if arm.k != 0 or arm.context else None
+    if value is None and axis == "order" and (arm.k or 0) > 1 and arm.decode == GREEDY:
+        return "as selected"
+    return value
+
+
+def _values(rows: Sequence[ArmScores], axis: str) -> list[Value]:
+    """Numbers in rising order, then names in the table's."""
+    found = dict.fromkeys(_value(row.arm, axis) for row in rows)
+    numbers = sorted(value for value in found if isinstance(value, int | float))
+    return [*numbers, *(value for value in found if isinstance(value, str))]
+
+
+def _curves(rows: Sequence[ArmScores], along: str, values: Sequence[Value]) -> list[Curve]:
     """Arms that differ only along the axis make a curve. One to which some other axis does not
     apply, as the selector does not at k = 0, lies on every curve that it could belong to."""
-    labels = describe([row.arm for row in rows], without=[along])
-    curves: dict[str, dict[float, ArmScores]] = {}
-    shapes: dict[str, Arm] = {}
-    for row, label in sorted(
-        zip(rows, labels, strict=True), key=lambda pair: -(pair[0].arm.k or 0)
-    ):
-        x = getattr(row.arm, along)
-        hosts = [name for name, shape in shapes.items() if along == "k" and _starts(row.arm, shape)]
-        mode = visual_mode(replace(row.arm, k=None))
-        label += f" ({mode})" if mode else ""
-        for name in hosts or [label]:
-            curves.setdefault(name, {}).setdefault(x, row)
-            shapes.setdefault(name, row.arm)
-    places = {row.arm.name: place for place, row in enumerate(rows)}
-    return dict(sorted(curves.items(), key=lambda curve: places[shapes[curve[0]].name]))
+    arms = [row.arm for row in rows]
+    curves: dict[int, dict[Value | None, ArmScores]] = {}  # By the place of the arm that began it.
+    for place in sorted(range(len(arms)), key=lambda at: _generality(arms[at])):
+        hosts = [first for first in curves if _lies_on(arms[place], arms[first], along)]
+        for first in hosts or [place]:
+            curves.setdefault(first, {}).setdefault(_value(arms[place], along), rows[place])
+    labels = describe(arms, without=[along])
+
+    def label(first: int) -> str:
+        mode = visual_mode(replace(arms[first], k=None))
+        return f"{labels[first]} ({mode})" if mode else labels[first]
+
+    return [
+        Curve(label(first), {value: points[value] for value in values if value in points})
+        for first, points in sorted(curves.items())
+    ]
 
 
-def _starts(arm: Arm, longer: Arm) -> bool:
-    """Is it `longer` with so few examples that some of its axes no longer apply?"""
-    unused = ("selector", "order", "pool_size", "features") if arm.k == 0 else ("order",)
-    blank: dict[str, Any] = {axis: None for axis in unused if getattr(arm, axis) is None}
-    if (arm.k or 0) > 1:
-        blank = {}
-    elif arm.decode == GREEDY:
-        blank["decode"] = GREEDY
-    return replace(longer, k=arm.k, **blank) == arm
+def _generality(arm: Arm) -> tuple[int, int]:
+    return sum(_value(arm, axis) is None for axis in VARIED_AXES), -(arm.k or 0)
+
+
+def _lies_on(arm: Arm, first: Arm, along: str) -> bool:
+    free = [along, *(axis for axis in VARIED_AXES if _value(arm, axis) is None)]
+    if along == "k" and (arm.k or 0) < 2 and arm.decode == GREEDY:  # One draft leaves no choice.
+        free.append("decode")
+    own: dict[str, Any] = {axis: getattr(arm, axis) for axis in free}
+    return replace(first, **own) == arm

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Self
 
+from icl_eval.report.drawing import draw_ladder, draw_plot
+from icl_eval.report.page.opening import Opening
 from icl_eval.report.page.rendering import render
 from icl_eval.report.phrases import split_metrics
-from icl_eval.report.plots import plot_metric
+from icl_eval.report.plots import plan_plot, varied_axes
 from icl_eval.report.tables import scores_table
 from icl_eval.report.verdict import Verdict, find_verdict
 from icl_eval.runs.folder import RunFolder
@@ -47,21 +49,30 @@ class Result(Run):
         """The lines of predictions.jsonl."""
         return self.scores.marked_frame(list(prediction_lines(self.predictions)))
 
-    def plot(self, metric: str | None = None, *, along: str = "k") -> "Figure":
-        """A metric, by default the primary one, against `k`, `pool_size` or `temperature`."""
-        from icl_eval.report.figures import draw_plot  # matplotlib is slow to import.
+    def plot(self, metric: str | None = None, *, along: str | None = None) -> "Figure":
+        """A metric, by default the primary one, along an axis, by default the first that varies.
 
-        return draw_plot(plot_metric(self.scores, metric or self.scores.primary, along))
+        The axes are k, selector, prompt, order, pool_size, features and temperature. "ladder" draws
+        where the best arm's score comes from.
+        """
+        from icl_eval.report.figures import as_figure  # matplotlib is slow to import.
+
+        scores, key = self.scores, metric or self.scores.primary
+        if along == "ladder":
+            return as_figure(draw_ladder(scores, scores[self.verdict.subject], key))
+        plot = plan_plot(scores, along or [*varied_axes(scores), "k"][0])
+        return as_figure(draw_plot(scores, plot, key))
 
     def _repr_html_(self) -> str:
         """It has no script, and its styles touch nothing outside it."""
-        main, _ = split_metrics(self.scores)
+        scores, (main, _) = self.scores, split_metrics(self.scores)
+        plots = [plan_plot(scores, along) for along in varied_axes(scores)[:1]]
         return render(
             "notebook.html",
-            scores=self.scores,
-            verdict=self.verdict,
-            table=scores_table(self.scores, main),
-            plots=[plot_metric(self.scores, key) for key in main],
+            scores=scores,
+            opening=Opening.of(scores),
+            table=scores_table(scores, main),
+            drawings=[draw_plot(scores, plot, key) for plot in plots for key in main],
         )
 
 

@@ -120,12 +120,17 @@ def browse(chromium):
     context.set_default_timeout(10_000)
     problems = []
 
-    def open_file(path):
+    def open_file(path, address=""):
         page, url = context.new_page(), path.absolute().as_uri()
         page.on("pageerror", lambda error: problems.append(error))
         page.on("console", lambda message: problems.append(message.text))
-        page.on("request", lambda request: request.url == url or problems.append(request.url))
-        page.goto(url)
+        page.on(
+            "request",
+            lambda request: request.url.split("#")[0] == url or problems.append(request.url),
+        )
+        page.goto(url + address)
+        if page.locator("#case").count():
+            page.wait_for_selector("#case > *")
         return page
 
     yield open_file

@@ -1,135 +1,144 @@
-"""The data behind the case browser. Each distinct text, finding and view is stored once."""
+"""The data behind the case browser. Each distinct text is stored once."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from pathlib import Path
 from typing import Any
 
+from icl_eval.data.arm import Arm
 from icl_eval.data.prediction import Prediction
-from icl_eval.metrics.clinical.agreement import clinical_signature, explain
-from icl_eval.metrics.clinical.finding import Finding
 from icl_eval.metrics.protocols import find_protocol, first_words
 from icl_eval.metrics.results.audit import COPIED_ORDER
+from icl_eval.metrics.results.comparisons import COPY_NEAREST
+from icl_eval.metrics.results.leaders import ladder_arms
 from icl_eval.metrics.text.tokens import numbering
-from icl_eval.report.page.thumbnails import thumbnails
-from icl_eval.report.phrases import name_with_mode, split_metrics
+from icl_eval.report.page.findings import Findings
+from icl_eval.report.page.opening import Opening
+from icl_eval.report.page.sample import fitting_ids
+from icl_eval.report.phrases import name_with_mode
 from icl_eval.runs.folder import RUN_AGAIN
-from icl_eval.runs.schema import Run
+from icl_eval.runs.schema import CaseRecord, Run
 from icl_eval.support.errors import InputError
 
-QUERY_SIDE, EXAMPLE_SIDE = 288, 112  # Pixels.
-DECIMALS = 5  # Two more than are shown, for sorting.
-STATUSES = ("matched", "missed", "invented")
+DIGITS = 6  # More than are shown, for sorting.
+ExampleWords = Mapping[str | None, int | None]  # What a prompt held of an example, by `Arm.run`.
 
 
-def browser_data(run: Run, first_arm: str, views: Sequence[Path]) -> dict[str, Any]:
-    """A query's place in `cases` is also its place in each arm's `rows` and `scores`."""
-    scores = run.scores
-    main, _ = split_metrics(scores)
-    texts, ids = numbering(), numbering()
-    findings = _Findings(wanted=_scored_with_our_lexicon(scores.signature))
-    queries = [ids[id_] for id_ in scores.ids]
-    by_slot = {(row.arm, row.id): row for row in run.predictions if not row.repeat}
-    limit = min(filter(None, (row.arm.word_limit for row in scores.arms)), default=None)
+class BrowserData:
+    """The queries come first in `cases`. A query's place there is its place in each arm's lists."""
 
-    def entry(row: Prediction | None) -> dict[str, Any] | None:
-        """None where a control has no report for the case."""
-        if row is None:
-            return None
-        known = [at for at, id_ in enumerate(row.examples) if id_ in run.cases or run.folder]
+    def __init__(self, run: Run, example_words: ExampleWords) -> None:
+        self._run, self._example_words = run, example_words
+        arms = {row.arm.name: row.arm for row in run.scores.arms}
+        self._limit = min(filter(None, (arm.word_limit for arm in arms.values())), default=None)
+        held = [self._words_held(arm) for arm in arms.values() if arm.kind != "imported"]
+        self._most_held = None if None in held else max(filter(None, held), default=None)
+        self._example_text = cache(self._as_example)
+
+        rows: dict[str, list[Prediction]] = {id_: [] for id_ in run.scores.ids}
+        for row in run.predictions:
+            if row.id in rows and row.arm in arms:
+                rows[row.id].append(row)
+        kept = fitting_ids(rows, self._texts_of)
+        self._rows = {id_: own for id_, own in rows.items() if id_ in kept}
+        self._texts, self._ids = numbering(), numbering()
+        self._findings = Findings(run.scores.signature)
+
+    def content(self, opening: Opening) -> dict[str, Any]:
+        scores, subject = self._run.scores, opening.verdict.subject
+        queries = [self._ids[id_] for id_ in self._rows]
+        draws: dict[str, list[list[Any]]] = {r.arm.name: [[] for _ in queries] for r in scores.arms}
+        for query, rows in enumerate(self._rows.values()):
+            for row in sorted(rows, key=lambda row: row.repeat):
+                draws[row.arm][query].append(self._report(row))
+        cases = list(map(self._case, self._ids))
+        rival = ladder_arms(scores.arms, scores[subject].arm).get(COPY_NEAREST)
         return {
-            "text": texts[row.prediction],
-            "examples": [ids[row.examples[at]] for at in known],
-            "similarities": [row.similarities[at] for at in known if row.similarities],
-            "copied": row.copied and round(row.copied, DECIMALS),
-            "finish": row.finish,
-            "findings": findings.of(first_words(row.prediction, limit), row.reference),
+            "firstArm": subject,
+            "firstRival": rival and rival.arm.name,
+            "primary": scores.primary,
+            "metrics": [
+                {"key": key, "title": scale.title, "sign": scale.sign, "headline": scale.headline}
+                for key, scale in scores.scales.items()
+            ],
+            "cut": _cut(scores.signature),
+            "wordLimit": self._limit,
+            "copiedOrder": COPIED_ORDER,
+            "queries": len(queries),
+            "allQueries": scores.n,
+            "arms": [
+                self._arm(row.arm, opening) | {"draws": draws[row.arm.name]} for row in scores.arms
+            ],
+            "cases": cases,
+            "texts": list(self._texts),
+            **self._findings.data(),
         }
 
-    arms = [
-        {
+    def _arm(self, arm: Arm, opening: Opening) -> dict[str, Any]:
+        scores = self._run.scores
+        places = [place for place, id_ in enumerate(scores.ids) if id_ in self._rows]
+        own = scores.case_scores[arm.name]
+        return {
             "name": arm.name,
             "label": name_with_mode(arm),
+            "meaning": opening.meanings[arm.name],
+            "hasModel": bool(arm.model),
             "sawViews": arm.visual_mode == "pixels",
-            "exampleWords": run.config.settings.get("example_words") if arm.model else None,
-            "scores": {
-                key: [None if math.isnan(v) else v for v in values.round(DECIMALS).tolist()]
-                for key, values in scores.case_scores[arm.name].items()
-                if key in main
-            },
-            "rows": [entry(by_slot.get((arm.name, id_))) for id_ in scores.ids],
+            "exampleWords": self._words_held(arm),
+            "scores": {key: _rounded(own[key][places].tolist()) for key in scores.scales},
         }
-        for arm in (row.arm for row in scores.arms)
-    ]
-    # The reference that was scored, whatever else the folder says of the case.
-    references = {id_: by_slot[first_arm, id_].reference for id_ in scores.ids}
-    cases, sides = _cases(run, list(ids), references, texts)
-    return {
-        "firstArm": first_arm,
-        "primary": scores.primary,
-        "metrics": {key: scores.scales[key].title for key in main},
-        "cut": _cut(scores.signature),
-        "wordLimit": limit,
-        "copiedOrder": COPIED_ORDER,
-        "statuses": STATUSES,
-        "queries": queries,
-        "arms": arms,
-        "cases": cases,
-        "texts": list(texts),
-        "findings": list(findings.places),
-        "views": dict(zip(sides, thumbnails(views, sides), strict=True)),
-    }
+
+    def _report(self, row: Prediction) -> dict[str, Any]:
+        """What does not apply is left out."""
+        known = [at for at, id_ in enumerate(row.examples) if self._is_known(id_)]
+        slide = row.shown_slide if row.shown_slide and self._is_known(row.shown_slide) else None
+        report = {
+            "text": self._texts[row.prediction],
+            "examples": [self._ids[row.examples[at]] for at in known],
+            "similarities": [round(row.similarities[at], 3) for at in known if row.similarities],
+            "copied": row.copied and round(row.copied, 3),
+            "finish": None if row.finish == "stop" else row.finish,
+            "thoughts": self._texts[row.thoughts] if row.thoughts else None,
+            "slide": slide and self._ids[slide],
+            "comparison": self._findings.place(
+                first_words(row.prediction, self._limit), self._reference(row.id)
+            ),
+        }
+        return {name: value for name, value in report.items() if value is not None}
+
+    def _case(self, id_: str) -> dict[str, Any]:
+        text = self._reference(id_) if id_ in self._rows else self._example_text(id_)
+        shown = self._record(id_).model_dump(include={"id", "hospital", "category", "views"})
+        return shown | {"text": self._texts[text]}
+
+    def _reference(self, id_: str) -> str:
+        """The one that was scored, whatever else the folder says of the case."""
+        return self._rows[id_][0].reference
+
+    def _as_example(self, id_: str) -> str:
+        whole = self._record(id_).report
+        held = first_words(whole, self._most_held)
+        return held if held == whole else f"{held} …"
+
+    def _texts_of(self, row: Prediction) -> Iterator[str]:
+        yield from (row.prediction, row.reference, row.thoughts or "")
+        yield from map(self._example_text, filter(self._is_known, row.examples))
+
+    def _words_held(self, arm: Arm) -> int | None:
+        return self._example_words.get(arm.run) if arm.model else arm.word_limit
+
+    def _is_known(self, id_: str) -> bool:
+        """A file of predictions names examples that it does not hold. A run holds them all."""
+        return id_ in self._run.cases or self._run.folder is not None
+
+    def _record(self, id_: str) -> CaseRecord:
+        if id_ not in self._run.cases:
+            raise InputError(f"{self._run.folder}'s cases.jsonl lacks the case {id_}. {RUN_AGAIN}")
+        return self._run.cases[id_]
 
 
-class _Findings:
-    """`places` numbers each [field, value, start, end]; offsets count code points."""
-
-    def __init__(self, *, wanted: bool) -> None:
-        self.places: dict[tuple[str, str, int, int], int] = {}
-        self._wanted = wanted
-        self.of = cache(self._compare)
-
-    def _compare(self, prediction: str, reference: str) -> list[list[int | None]] | None:
-        """Rows of [status, the prediction's finding, the reference's finding]."""
-        if not self._wanted:
-            return None
-        explanation = explain(prediction, reference)
-        return [
-            [status, self._place(one.field, one.predicted), self._place(one.field, one.reference)]
-            for status, name in enumerate(STATUSES)
-            for one in getattr(explanation, name)
-        ]
-
-    def _place(self, field: str, finding: Finding | None) -> int | None:
-        if finding is None:
-            return None
-        value = f"{finding.value} (suspected)" if finding.hedged else finding.value
-        return self.places.setdefault((field, value, *finding.span), len(self.places))
-
-
-def _cases(
-    run: Run, ids: Sequence[str], references: Mapping[str, str], texts: Mapping[str, int]
-) -> tuple[list[dict[str, Any]], dict[str, int]]:
-    """The cases, and the size at which each of their views is shown."""
-    cases = []
-    sides: dict[str, int] = {}
-    for id_ in ids:
-        if id_ not in run.cases:
-            raise InputError(f"{run.folder}'s cases.jsonl lacks the case {id_}. {RUN_AGAIN}")
-        case = run.cases[id_]
-        for name in case.views:
-            sides.setdefault(name, QUERY_SIDE if id_ in references else EXAMPLE_SIDE)
-        shown = case.model_dump(include={"id", "hospital", "category", "views"})
-        cases.append(shown | {"text": texts[references.get(id_, case.report)]})
-    return cases, sides
-
-
-def _scored_with_our_lexicon(signature: str) -> bool:
-    """Marks from another lexicon could contradict the score beside them."""
-    _, found, rest = signature.partition("|clinical:")
-    lexicon = rest.split("|")[0].replace(",", "|")
-    return bool(found) and clinical_signature() == f"clinical|{lexicon}"
+def _rounded(values: Sequence[float]) -> list[float | None]:
+    return [None if math.isnan(value) else round(value, DIGITS) for value in values]
 
 
 def _cut(signature: str) -> int | None:

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from icl_eval.report.page.axes import Axes
-from icl_eval.report.phrases import interval
-from icl_eval.report.plots import bounds
+from icl_eval.report.page.frame import Frame, outline
+from icl_eval.support.errors import count
 
 ASSETS = Path(__file__).with_name("assets")
 
@@ -25,5 +24,5 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(Axes=Axes, bounds=bounds, interval=interval)
+    environment.globals.update(Frame=Frame, outline=outline, count=count)
     return environment

@@ -3,31 +3,37 @@
 import base64
 import io
 import logging
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from icl_eval.support.errors import count, some
 
 QUALITY = 70
+LARGEST, SMALLEST = 512, 160  # Pixels a side.
+PIXELS = 64_000_000  # Of all views together. As JPEG, that is about 20 MB of the page.
 log = logging.getLogger(__name__)
 
 
-def thumbnails(folders: Sequence[Path], sides: Mapping[str, int]) -> list[str | None]:
-    """A data URL for each file name, at most that many pixels a side; None if unreadable."""
+def thumbnails(folders: Sequence[Path], names: Sequence[str]) -> dict[str, str]:
+    """A data URL for each file that can be read. All have one size, which falls as their number
+    grows; past the smallest, the last are left out."""
+    names = names[: PIXELS // SMALLEST**2]
+    side = min(math.isqrt(PIXELS // max(len(names), 1)), LARGEST)
 
     def shrink(name: str) -> str | None:
-        found = (_shrink(folder / Path(name).name, sides[name]) for folder in folders)
+        found = (_shrink(folder / Path(name).name, side) for folder in folders)
         return next(filter(None, found), None)
 
     with ThreadPoolExecutor(4) as pool:  # Pillow lets other threads run while it decodes.
-        urls = list(pool.map(shrink, sides))
-    if lost := [name for name, url in zip(sides, urls, strict=True) if url is None]:
+        urls = dict(zip(names, pool.map(shrink, names), strict=True))
+    if lost := [name for name, url in urls.items() if url is None]:
         log.warning(
             "The report leaves out %s that cannot be read from %s: %s.",
             *(count(len(lost), "view"), some(folders), some(lost, 2)),
         )
-    return urls
+    return {name: url for name, url in urls.items() if url}
 
 
 def _shrink(path: Path, side: int) -> str | None:

@@ -1,195 +1,90 @@
-// The case browser. It draws only the open case; cases.py describes the data.
-const data = JSON.parse(document.getElementById("data").textContent);
-const ui = Object.fromEntries(
-  ["arm", "sort", "search", "found", "list", "case"].map((id) => [id, document.getElementById(id)]),
-);
-const ENDINGS = { length: "The token cap ended this output.", refusal: "The model refused." };
-const NO_FINDINGS = "Findings are marked when this version of icl-eval scored the clinical metric.";
-const FIELD_NAMES = { her2: "HER2", er: "ER", pr: "PR", pt: "pT", pn: "pN", gleason: "Gleason" };
-const lowerTexts = [];
-let listed = [];
+// The case browser: its controls write to the address, and all of it is drawn from there.
+const NARROWING = ["search", "category", "hospital", "error"];
+let listedFor;
 let opened;
 
-const arm = () => data.arms[ui.arm.value];
-const percent = (share) => `${Math.round(100 * share)}%`;
-const caption = (...parts) => element("p", "caption", parts.filter(Boolean).join(" · "));
-
-const sorts = [
-  ...[...Object.entries(data.metrics), ["copied", "copied share"]].flatMap(([key, title]) => [
-    { key, sign: -1, label: `${title}, highest first` },
-    { key, sign: 1, label: `${title}, lowest first` },
-  ]),
-  { key: data.primary, sign: 0, label: "order in the run" },
-];
-
-function figure(key, query) {
-  return key === "copied" ? arm().rows[query].copied : arm().scores[key][query];
+// The address always names the open case and its arm, so that no other change loses them.
+function choose(changes, how) {
+  go("cases", { case: data.cases[opened]?.id, arm: mainArm().name, ...changes }, how);
 }
 
-function figureText(key, query) {
-  const value = figure(key, query);
-  if (value === null) return "-";
-  return key === "copied" ? percent(value) : value.toFixed(3);
+// A narrower list keeps the open case if it has it, and otherwise opens its first.
+function narrow(name, value, how) {
+  choose({ [name]: value || null }, how);
+  if (list.open < 0) choose({ case: data.cases[list.queries[0]]?.id }, "replaceState");
 }
 
-function matches(query, wanted) {
-  const { id, hospital, category, text } = data.cases[query];
-  const lower = (place) => (lowerTexts[place] ??= data.texts[place].toLowerCase().replace(/\s+/g, " "));
-  return [id, hospital, category].some((name) => name?.toLowerCase().includes(wanted))
-    || [text, arm().rows[query].text].some((place) => lower(place).includes(wanted));
+function fill(id, choices, chosen) {
+  byId(id).replaceChildren(...choices.map(([value, label]) => new Option(label, value)));
+  byId(id).value = chosen;
 }
 
-function showList({ keepCase }) {
-  const { key, sign } = sorts[ui.sort.value];
-  const wanted = ui.search.value.trim().toLowerCase().replace(/\s+/g, " ");
-  const rank = (query) => (figure(key, query) === null ? Number.MAX_VALUE : sign * figure(key, query));
-  listed = data.queries.filter((query) => arm().rows[query] && (!wanted || matches(query, wanted)));
-  listed.sort((a, b) => rank(a) - rank(b));
-  const buttons = document.createDocumentFragment();
-  for (const query of listed) {
-    const { id } = data.cases[query];
-    const button = element("button", "", element("span", "", id), element("b", "", figureText(key, query)));
-    Object.assign(button, { title: id, tabIndex: -1, onclick: () => openCase(query) });
-    buttons.append(button);
-  }
-  ui.list.replaceChildren(buttons);
-  ui.found.textContent = `${listed.length} of ${data.queries.length} cases`;
-  openCase(keepCase && listed.includes(opened) ? opened : listed[0]);
+function drawFilter(name, counts) {
+  const chosen = setting(name) ?? "";
+  const names = [...new Set([...counts.keys(), chosen])].filter(Boolean).sort(byName);
+  const choices = names.map((each) => [each, `${each} (${counted(counts.get(each) ?? 0)})`]);
+  fill(name, [["", "all"], ...choices], chosen);
 }
 
-function openCase(query) {
-  opened = query;
-  const before = ui.list.querySelector("[aria-current]");
-  before?.removeAttribute("aria-current");
-  before?.setAttribute("tabindex", -1);
-  if (query === undefined) return ui.case.replaceChildren(caption("No case matches the search."));
-  const button = ui.list.children[listed.indexOf(query)];
-  button.setAttribute("aria-current", true);
-  button.tabIndex = 0;
-  const [frame, box] = [ui.list, button].map((node) => node.getBoundingClientRect());
-  ui.list.scrollTop += Math.min(0, box.top - frame.top) + Math.max(0, box.bottom - frame.bottom);
-  const row = arm().rows[query];
-  ui.case.replaceChildren(heading(query, row), sideBySide(query, row), examples(query, row));
+function drawSelection() {
+  const arm = mainArm();
+  const sorts = sortsOf(arm);
+  const sort = sorts.get(sortName(sorts));
+  const { queries, counts, terms } = selection(arm, sort);
+  const spare = data.arms.filter((each) => each !== arm && !otherArms().includes(each));
+  fill("arm", data.arms.map(({ name, label }) => [name, label]), arm.name);
+  fill("with", [["", "add an arm…"], ...spare.map(({ name, label }) => [name, label])], "");
+  fill("sort", [...sorts].map(([name, { label }]) => [name, label]), sortName(sorts));
+  for (const name in counts) drawFilter(name, counts[name]);
+  byId("found").textContent = [
+    `${counted(queries.length)} of ${counted(data.queries)} cases`,
+    ...terms.filter(({ by }) => by).map(({ by, text }) => `“${text}” is read as a ${by}`),
+    sort.way && new Set(queries.map(sort.value)).size < queries.length && "ties go by the other scores",
+  ].filter(Boolean).join(" · ");
+  list.queries = queries;
+  list.figure = (query) => (sort.value(query) === null ? "-" : (sort.text ?? scoreText)(sort.value(query)));
+  list.node.scrollTop = 0;
 }
 
-function views({ id, views: names }) {
-  const images = names.filter((name) => data.views[name]).map((name) => (
-    Object.assign(new Image(), { src: data.views[name], alt: `A view of ${id}` })
-  ));
-  return images.length ? element("div", "views", ...images) : null;
+function nothingOpen() {
+  if (setting("case") === null) return caption("No case matches.");
+  const sample = data.queries < data.allQueries ? ", which holds only a sample" : "";
+  return element("p", "notice", `The case ${setting("case")} is not in this page${sample}.`);
 }
 
-function heading(query, row) {
-  const own = data.cases[query];
-  const titles = { ...data.metrics, ...(row.copied === null ? {} : { copied: "copied" }) };
-  const figures = Object.entries(titles).map(([key, title]) => (
-    element("div", "", element("small", "", title), element("b", "", figureText(key, query)))
-  ));
-  const pictures = views(own);
-  return element("div", "query", pictures, element("div", "",
-    element("h3", "", own.id),
-    caption(
-      own.hospital && `hospital ${own.hospital}`,
-      own.category && `category ${own.category}`,
-      pictures && !arm().sawViews && "this arm saw no views",
-      ENDINGS[row.finish],
-    ),
-    element("div", "figures", ...figures),
-    ...findingLists(row),
-  ));
+function drawBrowser() {
+  const wanted = JSON.stringify([
+    mainArm().name, otherArms().map(({ name }) => name), ...["sort", "draw", ...NARROWING].map(setting),
+  ]);
+  const isNewOrder = listedFor !== undefined && wanted !== listedFor;
+  if (wanted !== listedFor) drawSelection();
+  listedFor = wanted;
+  if (byId("search").value !== (setting("search") ?? "")) byId("search").value = setting("search");
+
+  const named = data.cases.findIndex(({ id }, place) => id === setting("case") && place < data.queries);
+  const before = opened;
+  opened = setting("case") === null ? list.queries[0] ?? -1 : named;
+  list.open = list.queries.indexOf(opened);
+  drawList();
+  if (opened !== before && !isNewOrder) scrollListToOpen();
+
+  const focused = document.activeElement.id;
+  byId("case").replaceChildren(...(opened < 0 ? [nothingOpen()] : drawCase(opened).filter(Boolean)));
+  byId(focused)?.focus({ preventScroll: true });
 }
 
-// Each finding with its status, and where the prediction and the reference state it.
-function findings(row) {
-  return (row.findings ?? []).map(([status, ...places]) => {
-    const [said, truth] = places.map((place) => {
-      if (place === null) return null;
-      const [field, value, start, end] = data.findings[place];
-      return { field, value, start, end };
-    });
-    const kind = data.statuses[status];
-    const [own, other] = kind === "missed" ? [truth, said] : [said, truth];
-    let label = own.value;
-    if (own.field !== "other") label = `${FIELD_NAMES[own.field] ?? own.field.replaceAll("_", " ")}: ${label}`;
-    if (other && other.value !== own.value) {
-      label += ` (${kind === "missed" ? "predicted" : "reference"}: ${other.value})`;
-    }
-    return { kind, label, said: kind !== "missed" && said, truth: kind !== "invented" && truth };
-  });
-}
-
-function findingLists(row) {
-  if (!row.findings) return [caption(NO_FINDINGS)];
-  const all = findings(row);
-  return data.statuses.map((status) => {
-    const chips = all.filter(({ kind }) => kind === status).map((f) => element("span", status, f.label));
-    const title = element("b", "", status[0].toUpperCase() + status.slice(1));
-    return element("p", "findings", title, ...(chips.length ? chips : ["none"]));
-  });
-}
-
-function findingSpans(text, row, side) {
-  return findings(row).filter((finding) => finding[side]).map(({ kind, label, [side]: place }) => ({
-    kind,
-    title: `${kind}: ${label}`,
-    start: unitsBefore(text, place.start),
-    end: unitsBefore(text, place.end),
-  }));
-}
-
-function sideBySide(query, row) {
-  const [prediction, reference] = [row.text, data.cases[query].text].map((place) => data.texts[place]);
-  const sources = row.examples.map((place) => data.texts[data.cases[place].text]);
-  const pane = (id, title, text, spans) => {
-    const isLimit = id === "prediction" && data.wordLimit && data.wordLimit <= (data.cut ?? Infinity);
-    const cut = isLimit ? data.wordLimit : data.cut;
-    const label = `${isLimit ? "No metric" : "Only the clinical metric"} reads past word ${cut}`;
-    const body = Object.assign(markedText(text, spans, cut, label), { id });
-    return element("div", "", element("h4", "", title), body);
-  };
-  const key = [...(row.findings ? data.statuses : []), "copied"].map((kind) => (
-    element("span", kind, kind === "copied" ? "copied from an example" : kind)
-  ));
-  return element("div", "",
-    element("div", "pair",
-      pane("prediction", "Prediction", prediction, [
-        ...findingSpans(prediction, row, "said"),
-        ...copiedSpans(prediction, sources, data.copiedOrder),
-      ]),
-      pane("reference", "Reference", reference, findingSpans(reference, row, "truth")),
-    ),
-    element("p", "caption key", ...key),
+function wireBrowser() {
+  const others = () => otherArms().map(({ name }) => name);
+  byId("arm").onchange = ({ target }) => choose({ arm: target.value });
+  byId("with").onchange = ({ target }) => choose({ with: [...others(), target.value] });
+  byId("sort").onchange = ({ target }) => choose({ sort: target.value });
+  byId("search").oninput = ({ target }) => (
+    narrow("search", target.value, setting("search") ? "replaceState" : "pushState")
   );
+  byId("search").form.onsubmit = (event) => event.preventDefault();
+  for (const name of [...GROUPS, "error"]) byId(name).onchange = ({ target }) => narrow(name, target.value);
+  onAddress(drawBrowser);
+  if (address.settings.size) showSection();
 }
 
-function examples(query, row) {
-  const own = data.cases[query];
-  const cards = row.examples.map((place, rank) => {
-    const example = data.cases[place];
-    const text = data.texts[example.text];
-    const about = (name) => example[name]
-      && `${name} ${example[name]}${example[name] === own[name] ? " (the query's)" : ""}`;
-    const similarity = row.similarities[rank]?.toFixed(3);
-    const line = caption(similarity && `similarity ${similarity}`, about("hospital"), about("category"));
-    line.prepend(element("b", "", example.id), " · ");
-    const spans = copiedSpans(text, [data.texts[row.text]], data.copiedOrder);
-    const body = markedText(text, spans, arm().exampleWords, "The prompt held only the text above");
-    return element("div", "example", views(example), element("div", "", line, body));
-  });
-  return element("div", "", element("h4", "", cards.length ? "Examples" : "No examples"), ...cards);
-}
-
-ui.arm.append(...data.arms.map(({ label }, place) => new Option(label, place)));
-ui.arm.value = data.arms.findIndex(({ name }) => name === data.firstArm);
-ui.sort.append(...sorts.map(({ label }, place) => new Option(label, place)));
-ui.sort.value = sorts.findIndex(({ key }) => key === data.primary);
-ui.arm.onchange = ui.search.oninput = () => showList({ keepCase: true });
-ui.sort.onchange = () => showList({ keepCase: false });
-ui.list.onkeydown = (event) => {
-  const place = listed.indexOf(opened) + { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  if (listed[place] === undefined) return;
-  event.preventDefault();
-  openCase(listed[place]);
-  ui.list.children[place].focus({ preventScroll: true });
-};
-showList({ keepCase: false });
+unpack().then(wireBrowser);

@@ -1,0 +1,87 @@
+"""What an arm is, in a sentence or two, told from its axes."""
+
+from collections.abc import Iterator, Sequence
+
+from icl_eval.data.arm import GREEDY, Arm
+from icl_eval.support.errors import count
+
+METHODS = {
+    "copy-nearest": "copies the report of the most similar slide",
+    "copy-aligned": "copies the report that is nearest in a space fitted to the pool's reports",
+    "consensus": "copies, of the 10 most similar slides' reports, the one most like the others",
+    "constant": "copies the pool's most typical report, whatever the slide",
+    "random": "copies a random report",
+    "random-same-category": "copies a random report of the query's cancer type, "
+    "from another hospital where hospitals are known",
+    "random-same-hospital": "copies a random report from the query's hospital",
+    "oracle": "copies the allowed report that scores best against the reference, "
+    "and so is the ceiling of copying on the primary metric",
+}
+SELECTORS = {
+    "nearest": "chosen by the similarity of the slides",
+    "aligned": "chosen in a space fitted to the pool's reports",
+    "diverse": "chosen to be like the query and unlike each other",
+    "random": "drawn at random",
+}
+ORDERS = {
+    "nearest-first": "the nearest first",
+    "nearest-last": "the nearest last",
+    "shuffled": "shuffled",
+}
+SIGHT = {
+    "pixels": "It sees the slides.",
+    "tokens": "It sees patch features through a trained connector.",
+    "none": "It sees no slide.",
+}
+CONTEXT = {
+    "guideline": "a guideline drawn from similar cases",
+    "feedback": "corrections to its report on a similar case",
+}
+DECODINGS = {"consensus": "Of one draft for each example, it keeps the one most like the others."}
+
+
+def explain_arms(arms: Sequence[Arm]) -> dict[str, str]:
+    """By name. The prompt is told only where there are several."""
+    several_prompts = len({arm.prompt for arm in arms} - {None}) > 1
+    return {arm.name: " ".join(_sentences(arm, several_prompts)) for arm in arms}
+
+
+def _sentences(arm: Arm, several_prompts: bool) -> Iterator[str]:
+    if arm.model:
+        yield from _of_model(arm)
+    elif arm.kind == "imported":
+        yield "Another system's reports, read from a file."
+    else:
+        what = METHODS.get(arm.method or "", f"gets its report from '{arm.method}'")
+        yield f"{'A control' if arm.kind == 'control' else 'No model'}: it {what}."
+    if arm.prompt and several_prompts:
+        yield f"Its prompt is '{arm.prompt}'."
+    if arm.pool_size:
+        yield f"Its pool is {count(arm.pool_size, 'case')}."
+    if arm.features:
+        yield f"It searches the features '{arm.features}'."
+    if arm.run:
+        yield f"It is from the run '{arm.run}'."
+
+
+def _of_model(arm: Arm) -> Iterator[str]:
+    if arm.control:
+        yield "A control, in which another patient's slide stands in for the query's."
+    given = ["no examples"]
+    if arm.k:
+        chosen = arm.selector and SELECTORS.get(arm.selector, f"chosen by '{arm.selector}'")
+        given = [count(arm.k, "example"), chosen or "", ORDERS.get(arm.order or "", "")]
+    yield f"The model with {', '.join(filter(None, given))}."
+    if arm.visual_mode:
+        yield SIGHT[arm.visual_mode]
+    if arm.context:
+        notes = (CONTEXT.get(name, f"notes from '{name}'") for name in arm.context)
+        yield f"It also gets {' and '.join(notes)}."
+    if arm.fields:
+        yield f"It is told the query's {', '.join(arm.fields)}."
+    if arm.own_instruction:
+        yield "Its instruction differs from that of the arms with examples."
+    if arm.decode and arm.decode != GREEDY:
+        yield DECODINGS.get(arm.decode, f"It decodes with '{arm.decode}'.")
+    if arm.temperature:
+        yield f"It samples at temperature {arm.temperature:g}."
