@@ -1,5 +1,5 @@
 from icl_eval.metrics.statistics.bootstrap import Difference
-from icl_eval.report.plots import plot_metric
+from icl_eval.report.plots import plan_plot
 from icl_eval.report.verdict import find_verdict
 
 
@@ -74,11 +74,11 @@ def test_arms_that_differ_only_in_k_share_a_curve(study):
     study.add("m/k1/nearest/guideline+feedback", k=1, context=("guideline", "feedback")).add(
         "n/k0", k=0, visual_mode="tokens"
     )
-    plot = plot_metric(study.score(), "bleu4")
-    assert {curve.style.label: list(curve.points) for curve in plot.curves} == {
+    plot = plan_plot(study.score(), "k")
+    assert {curve.label: list(curve.points) for curve in plot.curves} == {
         "m/nearest (visual pixels)": [0, 1, 3],
         "m/random (visual pixels)": [0, 1, 3],
         "m/nearest/guideline+feedback (visual pixels)": [1],
         "n (visual tokens)": [0],
     }
-    assert [level.style.label for level in plot.levels] == ["random"]
+    assert [level.label for level in plot.levels] == ["random"]
