@@ -75,7 +75,7 @@ def _joined(sources: list[str], options: dict[str, Any]) -> tuple[Run, list[Path
     """Scored as the first run was, unless `options` say otherwise."""
     paths = [split_source(source)[0] for source in dict.fromkeys(sources)]
     folders = [RunFolder(path) for path in paths if path.is_dir()]
-    by_path = {folder.path: rows for folder in folders if (rows := folder.read_earlier())}
+    by_path = {folder.path: run for folder in folders if (run := folder.read_earlier())}
     runs = list(by_path.values())
     saved = runs[0].config.settings if runs else {}
     usual = {name: saved[name] for name in INHERITED if saved.get(name) is not None}

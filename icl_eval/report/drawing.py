@@ -75,7 +75,7 @@ class Drawing:
     def y_range(self) -> tuple[float, float]:
         ys = [y for each in self.series for line in each.lines for _, y in line.points] or [0]
         low, high = min(ys), max(ys)
-        span = high - low if high - low > 1e-6 * abs(high) else abs(high) or 1
+        span = high - low if not math.isclose(low, high) else abs(high) or 1
         return low - 0.06 * span, high + (0.12 if self.labels else 0.04) * span
 
     @property

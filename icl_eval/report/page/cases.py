@@ -12,7 +12,7 @@ from icl_eval.metrics.results.audit import COPIED_ORDER
 from icl_eval.metrics.results.comparisons import COPY_NEAREST
 from icl_eval.metrics.results.leaders import ladder_arms
 from icl_eval.metrics.text.tokens import numbering
-from icl_eval.report.page.findings import Findings
+from icl_eval.report.page.findings import Findings, Pair
 from icl_eval.report.page.opening import Opening
 from icl_eval.report.page.sample import fitting_ids
 from icl_eval.report.phrases import name_with_mode
@@ -42,7 +42,8 @@ class BrowserData:
         kept = fitting_ids(rows, self._texts_of)
         self._rows = {id_: own for id_, own in rows.items() if id_ in kept}
         self._texts, self._ids = numbering(), numbering()
-        self._findings = Findings(run.scores.signature)
+        pairs = [self._pair(row) for row in run.predictions if row.id in kept and row.arm in arms]
+        self._findings = Findings(pairs, run.scores.signature)
 
     def content(self, opening: Opening) -> dict[str, Any]:
         scores, subject = self._run.scores, opening.verdict.subject
@@ -100,11 +101,12 @@ class BrowserData:
             "finish": None if row.finish == "stop" else row.finish,
             "thoughts": self._texts[row.thoughts] if row.thoughts else None,
             "slide": slide and self._ids[slide],
-            "comparison": self._findings.place(
-                first_words(row.prediction, self._limit), self._reference(row.id)
-            ),
+            "comparison": self._findings.places.get(self._pair(row)),
         }
         return {name: value for name, value in report.items() if value is not None}
+
+    def _pair(self, row: Prediction) -> Pair:
+        return first_words(row.prediction, self._limit), self._reference(row.id)
 
     def _case(self, id_: str) -> dict[str, Any]:
         text = self._reference(id_) if id_ in self._rows else self._example_text(id_)

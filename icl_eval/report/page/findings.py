@@ -1,27 +1,27 @@
 """The findings that the page marks. Each distinct finding and comparison is stored once."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from icl_eval.metrics.clinical.agreement import clinical_signature, explain
 from icl_eval.metrics.clinical.finding import Finding
 
 STATUSES = ("matched", "missed", "invented")
+Pair = tuple[str, str]
 
 
 class Findings:
-    def __init__(self, signature: str) -> None:
-        self._wanted = _scored_with_our_lexicon(signature)
-        self._stated: dict[tuple[str, str, int, int], int] = {}
-        self._pairs: dict[tuple[str, str], int] = {}
+    """Of `pairs` of a prediction and its reference, given in the order in which they were scored."""
 
-    def place(self, prediction: str, reference: str) -> int | None:
-        """Where `data` will have this pair among its comparisons."""
-        pair = prediction, reference
-        return self._pairs.setdefault(pair, len(self._pairs)) if self._wanted else None
+    def __init__(self, pairs: Sequence[Pair], signature: str) -> None:
+        # The last come first, since the reader of findings still remembers those texts.
+        wanted = dict.fromkeys(reversed(pairs)) if _scored_with_our_lexicon(signature) else {}
+        self.places = {pair: place for place, pair in enumerate(wanted)}  # Among the comparisons.
+        self._stated: dict[tuple[str, str, int, int], int] = {}
 
     def data(self) -> dict[str, Any]:
         """Each of `stated` is [field, value, start, end], and its offsets count code points."""
-        comparisons = [self._compare(*pair) for pair in self._pairs]
+        comparisons = [self._compare(*pair) for pair in self.places]
         return {"statuses": STATUSES, "comparisons": comparisons, "stated": list(self._stated)}
 
     def _compare(self, prediction: str, reference: str) -> dict[str, Any]:

@@ -27,7 +27,7 @@ SCRIPTS = (
     *("elements", "address", "controls", "data", "passages", "marks"),
     *("filters", "list", "pictures", "case", "browser"),
 )
-COMPRESSION = 3  # The highest levels take several times as long, to save a fifth.
+COMPRESSION = 3  # Higher levels cost much more time than they save space.
 # The page travels by email, so it leaves out paths and server addresses.
 SETTINGS = (
     *("k", "select", "queries", "exclude", "limit", "seed", "view", "example_words"),
