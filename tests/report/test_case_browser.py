@@ -152,9 +152,11 @@ def test_draws_and_a_control_that_lacks_a_case_are_told_as_they_are(study, brows
     assert texts(page, "#found")[0].startswith("23 of 24 cases")
 
 
-def test_a_large_run_gets_a_stated_sample_with_each_cases_own_scores(study, browse, monkeypatch):
+def test_a_large_run_is_compressed_and_gets_a_stated_sample(study, browse, monkeypatch):
+    monkeypatch.setattr("icl_eval.report.page.write.MOST_PLAIN", 0)
     monkeypatch.setattr("icl_eval.report.page.sample.MOST_CHARACTERS", 8000)
     page = browse(make_report(study.add_sweep().save()), "#cases?arm=m/k1&sort=bleu1-lowest")
+    assert "carcinoma" not in study.folder.page.read_text(encoding="utf-8")
     ids = listed(page)
     assert f"sample of {len(ids)} of the 24 cases" in " ".join(texts(page, "#sample")[0].split())
     scores = study.scores.per_case().query("arm == 'm/k1'").set_index("id")["bleu1"]

@@ -1,7 +1,4 @@
-import base64
 import csv
-import gzip
-import re
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -42,8 +39,7 @@ def test_a_real_run_gets_its_page_without_torch_or_matplotlib(cli, real_data, tm
 
 def test_each_text_and_view_is_stored_once(study):
     page = make_report(study.add_sweep().add_views().save()).read_text(encoding="utf-8")
-    data = gzip.decompress(base64.b64decode(re.search('id="data">(.*?)<', page)[1])).decode()
-    assert [data.count(case["report"]) for case in study.cases] == [1] * len(study.cases)
+    assert [page.count(case["report"]) for case in study.cases] == [1] * len(study.cases)
     assert page.count("data:image/jpeg") == len(study.cases)
 
 

@@ -11,7 +11,7 @@ Pair = tuple[str, str]
 
 
 class Findings:
-    """Of `pairs` of a prediction and its reference, given in the order in which they were scored."""
+    """Each pair is a prediction and its reference, in the order in which they were scored."""
 
     def __init__(self, pairs: Sequence[Pair], signature: str) -> None:
         # The last come first, since the reader of findings still remembers those texts.

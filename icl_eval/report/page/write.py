@@ -7,7 +7,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -27,6 +26,7 @@ SCRIPTS = (
     *("elements", "address", "controls", "data", "passages", "marks"),
     *("filters", "list", "pictures", "case", "browser"),
 )
+MOST_PLAIN = 4_000_000  # Characters. A small page stays text that can be searched.
 COMPRESSION = 3  # Higher levels cost much more time than they save space.
 # The page travels by email, so it leaves out paths and server addresses.
 SETTINGS = (
@@ -73,8 +73,7 @@ def write_page(
         settings=yaml.safe_dump(settings, sort_keys=False, default_flow_style=None),
         queries=data["queries"],
         data=_packed(data),
-        # Nothing in a name can then end the element.
-        views=json.dumps(thumbnails(views, list(names))).replace("<", r"\u003c"),
+        views=_as_json(thumbnails(views, list(names))),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
@@ -88,6 +87,13 @@ def _plots(scores: Scores) -> dict[str, dict[str, Drawing]]:
     return {p.along: {key: draw_plot(scores, p, key) for key in scores.scales} for p in plots}
 
 
-def _packed(data: dict[str, Any]) -> str:
-    text = json.dumps(data, separators=(",", ":")).encode()
-    return base64.b64encode(gzip.compress(text, COMPRESSION, mtime=0)).decode()
+def _as_json(data: object) -> str:
+    """With no "<", so that nothing in a report can end the element."""
+    return json.dumps(data, separators=(",", ":")).replace("<", r"\u003c")
+
+
+def _packed(data: object) -> str:
+    """JSON, or if that is large, its gzip in base64."""
+    if len(text := _as_json(data)) <= MOST_PLAIN:
+        return text
+    return base64.b64encode(gzip.compress(text.encode(), COMPRESSION, mtime=0)).decode()

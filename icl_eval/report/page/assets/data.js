@@ -2,12 +2,16 @@
 const FIELD_NAMES = { her2: "HER2", er: "ER", pr: "PR", pt: "pT", pn: "pN", pm: "pM", size_mm: "size in mm" };
 let data;
 
-async function unpack() {
-  const letters = atob(byId("data").textContent);
+function inflate(base64) {
+  const letters = atob(base64);
   const bytes = new Uint8Array(letters.length);
   for (let place = 0; place < bytes.length; place++) bytes[place] = letters.charCodeAt(place);
-  const stream = new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"));
-  data = await new Response(stream).json();
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"))).text();
+}
+
+async function unpack() {
+  const packed = byId("data").textContent;
+  data = JSON.parse(packed.startsWith("{") ? packed : await inflate(packed));
   data.views = new Map(Object.entries(JSON.parse(byId("views").textContent)));
 }
 
