@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from icl_eval.metrics.clinical.table import extract
+from icl_eval.metrics.labels.reading import label_in_report
 from icl_eval.support.errors import InputError
 
 TEXTS = {"007": "Invasive lobular carcinoma. HER2 3+.", "b": "Nothing to see."}
@@ -95,3 +96,17 @@ def test_real_breast_reports_match_their_tcga_labels(real_data):
         given = labelled & (found[field] != "")
         assert given.sum() / labelled.sum() >= answered
         assert (found[field] == labels[field])[given].mean() >= right
+
+
+@pytest.mark.parametrize(
+    ("column", "classes", "expected"),
+    [
+        ("laterality", ["Left", "Right"], "Left"),
+        ("metastatic", ["primary", "metastasis"], "metastasis"),
+        ("depth", ["submucosa", "serosa"], "submucosa"),
+        ("depth", ["superficial", "deep"], "superficial"),
+    ],
+)
+def test_a_task_can_ask_for_side_metastasis_or_depth(column, classes, expected):
+    text = "Left colon: metastatic melanoma, superficial, invading the submucosa. Right ovary."
+    assert label_in_report(text, column, classes) == expected
