@@ -19,6 +19,8 @@ from .methods.context import NoteRequest as NoteRequest
 from .metrics.api import compute_metrics as compute_metrics
 from .metrics.api import extract as extract
 from .metrics.api import score as score
+from .ratings.blinding import export_sheet as export_sheet
+from .ratings.unblinding import read_ratings as read_ratings
 from .report.api import make_report as make_report
 from .report.result import Result as Result
 from .report.result import load_run as load_run

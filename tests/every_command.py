@@ -11,6 +11,7 @@ from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pandas as pd
 import transformers as tf
 
 from tests import tiny_models
@@ -36,6 +37,8 @@ COMMANDS = [
     "compare run:constant run:copy-nearest",
     "extract demo/data/reports.csv --out findings.csv",
     "report run --export paper",
+    "sheet run --out sheet.csv --key key.json",
+    "ratings sheet.csv --key key.json",
 ]
 NEED_AN_EXTRA = {
     "curate": "curate report.pdf --out curated.csv",
@@ -64,6 +67,9 @@ def main() -> None:
     if untried := set(listed) - tried:
         sys.exit(f"Add to COMMANDS in {__file__}: {', '.join(untried)}.")
     for command in COMMANDS:
+        if command.startswith("ratings"):
+            sheet = pd.read_csv("sheet.csv")
+            sheet.assign(rating=sheet.index % 6).to_csv("sheet.csv", index=False)
         run(command)
     for extra, command in NEED_AN_EXTRA.items():
         if f'pip install ".[{extra}]"' not in (message := run(command, status=2)):

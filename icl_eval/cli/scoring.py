@@ -50,14 +50,14 @@ def score(
     groups = [name.strip() for name in by.split(",")] if by else []
     if not set(groups) <= set(BREAKDOWNS):
         raise InputError(f"--by takes {' or '.join(BREAKDOWNS)}, not '{by}'.")
-    _protect_inputs(per_case, [*files, references, settings.get("vocabulary")])
+    protect_inputs(per_case, [*files, references, settings.get("vocabulary")])
     write_exports = _exporter(export, [*files, references])
     scores = score_file(files, references=references, **settings)
     if per_case:
         write_csv(scores.per_case(), per_case)
     write_exports(scores)
     if as_json:
-        _print_json(scores.to_dict())
+        print_json(scores.to_dict())
     else:
         print_scores(scores, by=groups, details=details)
 
@@ -79,7 +79,7 @@ def compare(
     paired = comparing.compare(a, *b, references=references, **settings)
     write_exports(paired.scores)
     if as_json:
-        _print_json(paired.to_dict())
+        print_json(paired.to_dict())
     else:
         print_comparison(paired.scores)
 
@@ -96,7 +96,7 @@ def extract(
     from icl_eval.metrics import api
     from icl_eval.support.spreadsheet import write_csv
 
-    _protect_inputs(out, [file])
+    protect_inputs(out, [file])
     findings = api.extract(file, spans=spans)
     write_csv(findings, out)
     log.info("Wrote the findings of %s to %s.", count(len(findings), "report"), out)
@@ -111,7 +111,7 @@ def _exporter(folder: Path | None, inputs: Sequence[Path | str | None]) -> Calla
     return lambda scores: export_tables(scores, None, folder)
 
 
-def _protect_inputs(out: Path | None, inputs: Sequence[Path | str | None]) -> None:
+def protect_inputs(out: Path | None, inputs: Sequence[Path | str | None]) -> None:
     if out and any(path and Path(path).resolve() == out.resolve() for path in inputs):
         raise InputError(f"{out} is an input and would be overwritten. Choose another name.")
     if out:
@@ -120,7 +120,7 @@ def _protect_inputs(out: Path | None, inputs: Sequence[Path | str | None]) -> No
         require_not_run_file(out)
 
 
-def _print_json(content: dict[str, Any]) -> None:
+def print_json(content: dict[str, Any]) -> None:
     from icl_eval.report.phrases import printable
 
     for note in content["notes"]:
