@@ -19,7 +19,7 @@ from icl_eval.runs.sources import source_labels
 from icl_eval.support.errors import InputError, some
 
 COLUMNS: Headings = {"item": ("item",), "prediction": ("prediction",), "rater": ("rater",)}
-_NUMBER = re.compile(r"\+?\d+([.,]\d*)?|[.,]\d+")  # No rating is large enough to group its digits.
+_NUMBER = re.compile(r"\+?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def read_sheets(paths: Sequence[Path], key: Key) -> dict[str, dict[str, float]]:
@@ -79,12 +79,10 @@ def _ratings(path: Path, label: str, key: Key) -> Iterator[tuple[Row, str, str, 
 
 
 def _rating(text: str, where: str, lowest: int, highest: int) -> float:
-    number = text.removeprefix("'").removesuffix(f"/{highest}").strip()
-    if (
-        _NUMBER.fullmatch(number)
-        and lowest <= (rating := float(number.replace(",", "."))) <= highest
-    ):
-        return rating
+    # No rating is large enough to group its digits, so a comma can only be a decimal one.
+    number = text.removeprefix("'").removesuffix(f"/{highest}").strip().replace(",", ".")
+    if _NUMBER.fullmatch(number) and lowest <= float(number) <= highest:
+        return float(number)
     raise InputError(
         f"{where}: the rating is '{text[:40]}'. Give one number from {lowest} to {highest}, or "
         "leave it empty; remarks go under 'comment'."
