@@ -13,6 +13,7 @@ from icl_eval.support.spreadsheet import as_text
 
 WIDTHS = {"item": 13, "case": 6, "reference": 70, "prediction": 70, "rating": 8, "comment": 30}
 NO_REPORT = "(no report)"
+TOO_TALL = "This row may not show all of its text. Open the cells to read on."
 EXCEL_CELL_LETTERS, EXCEL_ROW_POINTS, LINE_POINTS = 32_767, 409, 15
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 Rows = Sequence[Sequence[str | int | None]]
@@ -33,7 +34,8 @@ def write_sheet(key: Key, path: Path) -> None:
 
 
 def _shown(text: str) -> str:
-    return _NOT_IN_XML.sub(" ", "\n".join(text.strip().splitlines())) or NO_REPORT
+    lines = filter(str.strip, text.strip().splitlines())  # Empty ones would use up a row's height.
+    return _NOT_IN_XML.sub(" ", "\n".join(lines)) or NO_REPORT
 
 
 def _write_csv(rows: Rows, scale: tuple[int, int], path: Path) -> None:
@@ -44,12 +46,13 @@ def _write_csv(rows: Rows, scale: tuple[int, int], path: Path) -> None:
 
 def _write_xlsx(rows: Rows, scale: tuple[int, int], path: Path) -> None:
     from openpyxl import Workbook
-    from openpyxl.styles import Alignment, Font
+    from openpyxl.styles import Alignment, Border, Font, Side
     from openpyxl.utils import get_column_letter
     from openpyxl.worksheet.datavalidation import DataValidation
 
     book = Workbook()
     sheet, wrapped = book.worksheets[0], Alignment(wrap_text=True, vertical="top")
+    ruled = Border(bottom=Side("thin"), right=Side("hair"))
     sheet.title, sheet.freeze_panes = "ratings", "A2"
     letters = {name: get_column_letter(place) for place, name in enumerate(WIDTHS, start=1)}
     for place, (name, width) in enumerate(WIDTHS.items(), start=1):
@@ -58,7 +61,7 @@ def _write_xlsx(rows: Rows, scale: tuple[int, int], path: Path) -> None:
     for number, row in enumerate(rows, start=2):
         for place, value in enumerate(row, start=1):
             cell = sheet.cell(number, place, value)
-            cell.alignment = wrapped
+            cell.alignment, cell.border = wrapped, ruled
             if isinstance(value, str):
                 if len(value) > EXCEL_CELL_LETTERS:  # openpyxl would cut it in silence.
                     raise InputError(
@@ -70,6 +73,8 @@ def _write_xlsx(rows: Rows, scale: tuple[int, int], path: Path) -> None:
             _lines(str(value), width) for value, width in zip(row, WIDTHS.values(), strict=True)
         )
         sheet.row_dimensions[number].height = min(LINE_POINTS * (lines + 1), EXCEL_ROW_POINTS)
+        if LINE_POINTS * lines > EXCEL_ROW_POINTS:
+            sheet[f"{letters['comment']}{number}"] = TOO_TALL
     hint = f"From {scale[0]} (worst) to {scale[1]} (best)."
     check = DataValidation(type="decimal", formula1=str(scale[0]), formula2=str(scale[1]))
     check.prompt = check.error = hint

@@ -101,6 +101,14 @@ def test_no_report_becomes_a_formula(tmp_path):
     assert {f"'{text}" for text in texts[:3]} < shown
 
 
+def test_a_rater_is_told_where_a_row_cannot_show_the_whole_report(tmp_path):
+    source = predictions(tmp_path / "p.csv", ["a"], lambda _, n: "Line.\n\n" * (20 + 20 * n), 2)
+
+    rows = list(openpyxl.load_workbook(export(tmp_path, "s.xlsx", source)[0]).active.values)[1:]
+
+    assert {len(row[3].split("\n")): bool(row[5]) for row in rows} == {20: False, 40: True}
+
+
 def test_ratings_return_to_their_arms_through_a_workbook(cli, tmp_path):
     sheet, key = tmp_path / "sheet.xlsx", tmp_path / "key.json"
     assert cli("sheet", predictions(tmp_path / "p.csv"), "--out", sheet, "--key", key).status == 0
