@@ -1,9 +1,9 @@
 """Times each command and its Python twin at two sizes ten times apart, with peak memory.
 
-    python benchmarks/commands.py [--cases 7690] [--patches 1000] [--width 1024] [--only run]
+    python benchmarks/commands.py [--cases 7690] [--patches 100] [--width 1024] [--only run]
 
-Reports are HistGen's, each made distinct. Bags are synthetic: hard links to 200 files, one in a
-hundred of them with 10,000 patches. The backbone answers at once, so the harness alone is timed.
+Reports are HistGen's, each made distinct. Bags are synthetic: float16, one in a hundred of them
+with 10,000 patches. The backbone answers at once, so the harness alone is timed.
 """
 
 import argparse
@@ -17,7 +17,6 @@ from pathlib import Path
 import numpy as np
 from common import DATA, measure_process
 
-DISTINCT_BAGS = 200
 BACKBONE = """
 def copy(messages):
     return messages[min(1, len(messages) - 1)]["content"][0]["text"]
@@ -31,11 +30,9 @@ def write_dataset(folder, cases, options):
     (folder / "bags").mkdir(parents=True)
     rng, rows = random.Random(0), [("id", "patient", "hospital", "split", "report")]
     for number in range(cases):
-        bag = folder.parent / f"{number % DISTINCT_BAGS}.npy"
-        if not bag.exists():
-            shape = (10_000 if number % 100 == 0 else options.patches, options.width)
-            np.save(bag, np.random.default_rng(number).standard_normal(shape, dtype=np.float32))
-        os.link(bag, folder / "bags" / f"s{number}.npy")
+        shape = (10_000 if number % 100 == 0 else options.patches, options.width)
+        bag = np.random.default_rng(number).random(shape, dtype=np.float32)
+        np.save(folder / "bags" / f"s{number}.npy", bag.astype(np.float16))
         sentences = rng.choice(reports)
         report = ". ".join(rng.sample(sentences, len(sentences)))
         split = {0: "test", 1: "val"}.get(rng.randrange(10), "train")
@@ -77,7 +74,7 @@ def jobs(out):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=7_690)
-    parser.add_argument("--patches", type=int, default=1_000)
+    parser.add_argument("--patches", type=int, default=100)
     parser.add_argument("--width", type=int, default=1_024)
     parser.add_argument("--only", default="", help="jobs whose name starts with this")
     options = parser.parse_args()

@@ -64,10 +64,11 @@ def gather(plan: Plan, rows: Sequence[Row]) -> tuple[Rows, list[Prediction]]:
         failures=tuple(dict.fromkeys(failures)),
         cases={id_: case_record(case, plan.cohort, plan.materials) for id_, case in cases.items()},
     )
-    return stored, [row for row in written if row.model in classifiers]
+    noted = config.model_copy(update={"notes": list(_notes(plan, stored))})
+    return replace(stored, config=noted), [row for row in written if row.model in classifiers]
 
 
-def run_notes(plan: Plan, rows: Rows) -> Iterator[str]:
+def _notes(plan: Plan, rows: Rows) -> Iterator[str]:
     yield from plan.cohort.notes
     yield from _on_failures(plan, rows.failures)
     sizes = defaultdict(list)
@@ -86,6 +87,7 @@ def run_notes(plan: Plan, rows: Rows) -> Iterator[str]:
     greedy = [model.name for model in plan.models.tested if not model.samples]
     if greedy and any(plan.settings.temperature):
         yield f"--temperature does not reach {some(greedy)}, which cannot be given one."
+    yield from plan.labelling.notes() if plan.labelling else ()
     if names := some(arm.name for arm in plan.kept.left_out):
         yield (
             f"Left out, being unfinished or out of date: {names}. "

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,11 +13,12 @@ from icl_eval.data.features.store import Origin, describe_origin, origins_confli
 from icl_eval.data.tables import read_text
 from icl_eval.experiment.settings import Settings
 from icl_eval.metrics.results.schema import FORMAT_VERSION
+from icl_eval.metrics.scorer import Scorer
 from icl_eval.models.checkpoint import Checkpoint, is_checkpoint
 from icl_eval.prompting.template import Template
 from icl_eval.retrieval.recipe import IndexRecipe
 from icl_eval.runs.folder import RunFolder
-from icl_eval.runs.schema import ModelRecord, Rows, RunConfig
+from icl_eval.runs.schema import ModelRecord, Rows, Run, RunConfig
 from icl_eval.support.documents import validated
 from icl_eval.support.errors import InputError, count, some
 
@@ -127,6 +128,22 @@ class Earlier:
                     raise self._conflict(f"{name}'s {what}", was, given)
             if now.fingerprint and now.fingerprint != saved.fingerprint:
                 log.warning("%s has changed since its saved answers, so it is asked again.", name)
+
+    def scored(self, rows: Rows, scorer: Scorer) -> Run | None:
+        """The folder's finished result, if scoring these rows could only give it again."""
+        before = self.rows
+        same_rows = replace(rows, config=before.config) == before
+        if not (
+            same_rows and scorer.is_repeatable and rows.config.plain() == before.config.plain()
+        ):
+            return None
+        try:
+            run = self.folder.read(rows)
+        except InputError:  # It is unfinished or was edited.
+            return None
+        limit = min(filter(None, (row.arm.word_limit for row in run.scores.arms)), default=None)
+        is_same = run.scores.signature == scorer.signature_at(scorer.lengths[0], limit)
+        return run if is_same and self.folder.spreadsheet.exists() else None
 
     def _fixed(self) -> list[str]:
         """Changing one of these would replace finished rows with others under the same name."""

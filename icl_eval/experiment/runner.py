@@ -10,7 +10,7 @@ from icl_eval.data.dataset import Dataset
 from icl_eval.data.prediction import FailedCase
 from icl_eval.experiment.generation import Generator, Row
 from icl_eval.experiment.plan import Plan, make_plan
-from icl_eval.experiment.records import gather, rows_without_models, run_notes
+from icl_eval.experiment.records import gather, rows_without_models
 from icl_eval.experiment.resuming import Earlier
 from icl_eval.experiment.retrieval_quality import retrieval_quality
 from icl_eval.metrics.results.scoring import score_arms
@@ -43,14 +43,15 @@ def evaluate(
         )
         rows = rows_without_models(plan) if is_main else []
         rows += _generate(plan, rows)
-        result = processes().gather([_score(plan, rows)] if is_main else [])[0]
-        if out is None:
-            return replace(result, folder=None)
+        results = []
         if is_main:
-            folder.set_aside(plan.kept.rows_left_out)
-            folder.write(result)
-            write_page(result, folder.page, [folder.views])
-    return result
+            result, is_new = _score(plan, rows)
+            if out is not None and (is_new or not folder.page.exists()):
+                folder.set_aside(plan.kept.rows_left_out)
+                folder.write(result)
+                write_page(result, folder.page, [folder.views])
+            results = [result if out is not None else replace(result, folder=None)]
+        return processes().gather(results)[0]
 
 
 def _generate(plan: Plan, others: Sequence[Row]) -> list[Row]:
@@ -75,15 +76,19 @@ def _generate(plan: Plan, others: Sequence[Row]) -> list[Row]:
     return [*generator.saved, *generator.run(save)]
 
 
-def _score(plan: Plan, rows: Sequence[Row]) -> Result:
+def _score(plan: Plan, rows: Sequence[Row]) -> tuple[Result, bool]:
+    """The result, and whether it differs from the one in the folder."""
     stored, classes = gather(plan, rows)
-    scores = score_arms(stored.predictions, plan.scorer).with_notes(*run_notes(plan, stored))
-    scores = scores.model_copy(update={"retrieval": retrieval_quality(plan)})
-    labels = None
-    if plan.labelling is not None:
-        answers = plan.labelling.answers(plan.pools, stored.predictions, classes)
-        labels = plan.labelling.score(answers, plan.cohort.queries, plan.settings.seed)
-        labels = replace(labels, warning=scores.warning)
+    labelling, retrieval = plan.labelling, retrieval_quality(plan)
+    if labelling is not None:
+        answers = labelling.answers(plan.pools, stored.predictions, classes)
         stored = replace(stored, label_answers=answers)
-        scores = scores.with_notes(then=tuple(plan.labelling.notes()))
-    return Result.of(stored, folder=plan.earlier.folder.path, scores=scores, labels=labels)
+    saved = plan.earlier.scored(stored, plan.scorer)
+    if saved is not None and saved.scores.retrieval == retrieval:
+        return Result.of(saved), False
+    scores = score_arms(stored.predictions, plan.scorer).with_notes(*stored.config.notes)
+    scores, labels = scores.model_copy(update={"retrieval": retrieval}), None
+    if labelling is not None:
+        labels = labelling.score(stored.label_answers, plan.cohort.queries, plan.settings.seed)
+        labels = replace(labels, warning=scores.warning)
+    return Result.of(stored, folder=plan.earlier.folder.path, scores=scores, labels=labels), True

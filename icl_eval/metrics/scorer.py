@@ -103,6 +103,15 @@ class Scorer:
         """The longest cut in tokens; None if uncut."""
         return max((length for length in self.lengths if length), default=None)
 
+    @property
+    def is_repeatable(self) -> bool:
+        """Are the same rows sure to get the same scores under the same signature?"""
+        return all(
+            part.fingerprint
+            or (part.name in METRICS.built_in and _trait(each, "quick", self.rules))
+            for part, each in self._metrics.values()
+        )
+
     def is_quick(self, key: str) -> bool:
         """May it be asked about pairs beyond those of the table?"""
         return any(

@@ -6,6 +6,7 @@ import json
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import fields
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -91,14 +92,18 @@ class RunFolder:
             return None
         return Rows(config=config, **self._rows(strict=False))
 
-    def read(self) -> Run:
-        config = self.read_config()
+    def read(self, known: Rows | None = None) -> Run:
+        """`known` saves reading the rows again."""
+        config = known.config if known else self.read_config()
         needed = (self.scores, self.predictions, self.cases, self.case_scores)
         if missing := [path.name for path in needed if not path.is_file()]:
             raise InputError(
                 f"{self.path} has no {missing[0]}, so the run is unfinished. {RUN_AGAIN}"
             )
-        rows = self._rows(strict=True)
+        if known is None:
+            rows = self._rows(strict=True)
+        else:
+            rows = {part.name: getattr(known, part.name) for part in fields(Rows)[1:]}
         with _reading(self.scores):
             content = json.loads(self.scores.read_bytes())
             require_version(content, FORMAT_VERSION, self.scores)
@@ -113,18 +118,15 @@ class RunFolder:
 
     def write_rows(self, rows: Rows, *, growing: bool = False) -> None:
         """`growing`: more will be appended."""
-        # Scores go first: they must never lie beside predictions that they were not made from.
+        # Scores go first: they must never lie beside rows or settings that they were not made from.
         staged = self.path / ".predictions.partial"
         write_lines(staged, prediction_lines(rows.predictions))
         is_same = self.predictions.exists() and filecmp.cmp(staged, self.predictions, shallow=False)
-        if growing or not is_same:
+        config = yaml.safe_dump(rows.config.plain(), sort_keys=False, allow_unicode=True)
+        if growing or not is_same or self.config.read_bytes() != config.encode():
             for derived in self._derived():
                 derived.unlink(missing_ok=True)
-        stored = rows.config.model_dump(mode="json", fallback=str)
-        settings = {name: stored[name] for name in ("format_version", *rows.config.settings)}
-        write_text(
-            self.config, yaml.safe_dump(settings | stored, sort_keys=False, allow_unicode=True)
-        )
+        write_text(self.config, config)
         if is_same:
             staged.unlink()
         else:

@@ -47,12 +47,18 @@ class RunConfig(Stored):
     templates: dict[str, str] = {}  # Where each was read from.
     arms: list[ArmRecord] = []
     left_out: list[Arm] = []  # Earlier arms that are unfinished or out of date.
+    notes: list[str] = []  # On the cases and the models. Scoring adds its own.
     versions: dict[str, str] = {}
 
     @property
     def settings(self) -> dict[str, Any]:
         """As they were asked for."""
         return self.model_extra or {}
+
+    def plain(self) -> dict[str, Any]:
+        """As it is stored, with the settings first."""
+        stored = self.model_dump(mode="json", fallback=str)
+        return {name: stored[name] for name in ("format_version", *self.settings)} | stored
 
 
 class CaseRecord(Stored):

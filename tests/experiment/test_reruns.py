@@ -8,7 +8,7 @@ import yaml
 import icl_eval
 from icl_eval.backbones.local.model import LocalModel
 from icl_eval.backbones.local.weights import Weights
-from icl_eval.experiment import cohort
+from icl_eval.experiment import cohort, runner
 from icl_eval.prompting.template import Template
 from tests import tiny_models
 from tests.cohorts import (
@@ -55,6 +55,30 @@ def test_a_second_run_touches_no_file(tmp_path):
 
     assert (model.requests, files(tmp_path / "run")) == ([], before)
     assert again == first == icl_eval.load_run(tmp_path / "run")
+
+
+def test_saved_scores_are_reused_only_while_nothing_behind_them_has_changed(tmp_path, monkeypatch):
+    data, scored, score_arms = write_cohort(tmp_path), [], runner.score_arms
+    monkeypatch.setattr(runner, "score_arms", lambda *given: scored.append(1) or score_arms(*given))
+
+    def rescores(data=data, **options):
+        scored.clear()
+        icl_eval.evaluate(data, model=Echo(), k=1, out=tmp_path / "run", **options)
+        return bool(scored)
+
+    assert (rescores(), rescores(), rescores(primary="clinical"), rescores()) == (
+        True,
+        False,
+        True,
+        True,
+    )
+    (tmp_path / "run" / "case-scores.csv").write_text("edited")
+    assert (rescores(), rescores()) == (True, False)
+    own = {"metrics": [lambda prediction, reference: 1]}
+    assert (rescores(**own), rescores(**own), rescores()) == (True, True, True)
+    monkeypatch.setattr("icl_eval.metrics.scorer.SIGNATURE_VERSION", 99)
+    assert rescores()
+    assert rescores(write_cohort(tmp_path, [row | {"hospital": "one"} for row in rows_of()]))
 
 
 def test_a_models_precision_never_becomes_a_setting(tmp_path, monkeypatch):

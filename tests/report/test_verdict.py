@@ -51,8 +51,15 @@ def test_a_difference_that_holm_removes_is_not_a_win(study):
 def test_winning_with_random_examples_or_none_is_no_win_for_retrieval(study):
     study.add("m/k1/nearest", k=1, step=1).add("m/k1/random", k=1, selector="random")
     assert words(study.score())[-1] == "No, it is worse"
-    disagreeing = "No, it is worse on BLEU-4; on clinical, no significant difference"
-    assert words(study.add("m/k0", k=0, step=0).score())[0] == disagreeing
+    assert words(study.add("m/k0", k=0, step=0).score())[0] == "No, it is worse"
+
+
+def test_the_verdict_says_where_the_two_metrics_disagree(study):
+    scores = study.add_sweep().score()
+    level = {"test": Difference(0, -0.1, 0.1, p=1, p_uncorrected=1)}
+    answers = (a.model_copy(update=level) if a.metric == "clinical" else a for a in scores.answers)
+    said = words(scores.model_copy(update={"answers": tuple(answers)}))[0]
+    assert said == "Yes on BLEU-4; on clinical, no significant difference"
 
 
 def test_the_value_that_wins_along_an_axis_is_named(study):

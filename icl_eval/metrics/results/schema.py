@@ -34,7 +34,7 @@ ByArm = Annotated[
     BeforeValidator(lambda v: {e["arm"]: e["metrics"] for e in v} if isinstance(v, list) else v),
     PlainSerializer(
         lambda arms: [
-            {"arm": name, "metrics": {key: asdict(each) for key, each in metrics.items()}}
+            {"arm": name, "metrics": {key: _ends(each) for key, each in metrics.items()}}
             for name, metrics in arms.items()
         ]
     ),
@@ -185,8 +185,8 @@ class Scores(Record):
     def __getitem__(self, arm: str) -> ArmScores:
         return {row.arm.name: row for row in self.arms}[arm]
 
-    def with_notes(self, *first: str, then: tuple[str, ...] = ()) -> "Scores":
-        return self.model_copy(update={"notes": (*first, *self.notes, *then)})
+    def with_notes(self, *first: str) -> "Scores":
+        return self.model_copy(update={"notes": (*first, *self.notes)})
 
     def to_dict(self) -> dict[str, Any]:
         """The content of scores.json."""
@@ -268,6 +268,10 @@ def flat(estimates: Estimates) -> dict[str, float | None]:
         for key, estimate in estimates.items()
         for suffix, part in (("", "value"), ("_low", "low"), ("_high", "high"))
     }
+
+
+def _ends(estimate: Estimate) -> dict[str, float | None]:
+    return {"value": estimate.value, "low": estimate.low, "high": estimate.high}
 
 
 def _axes(row: ArmScores) -> dict[str, Any]:
