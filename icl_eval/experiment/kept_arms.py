@@ -30,7 +30,7 @@ from icl_eval.support.errors import InputError
 from icl_eval.support.files import digest
 
 MOSTLY = 0.9
-UNORDERED = ("nearest", "diverse")  # These give their examples nearest first by themselves.
+UNORDERED = ("nearest", "aligned", "diverse")  # These give their examples nearest first as it is.
 
 
 @dataclass(frozen=True)
@@ -212,9 +212,10 @@ def _has_its_examples(row: Prediction, now: Present) -> bool:
     if not arm.k or arm.decode != GREEDY or not methods.has_selector(arm):
         return True
     query, candidates = now.pools.offer(arm, case, row.repeat)
-    if arm.k > len(candidates):
+    selector = methods.selector(arm)
+    if arm.k > len(candidates) or (selector.trait("aligned") and not now.pools.can_align(arm)):
         return False
-    chosen = select(methods.selector(arm), query, candidates, arm.k)
+    chosen = select(selector, query, candidates, arm.k)
     return set(row.examples) <= {example.case.id for example in chosen}
 
 

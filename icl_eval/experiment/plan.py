@@ -9,7 +9,7 @@ from icl_eval.backbones.loading import ModelSpec, ModelSpecs, find_checkpoints
 from icl_eval.data.arm import Arm, named
 from icl_eval.data.dataset import Dataset
 from icl_eval.data.fields import read_fields
-from icl_eval.experiment import grid, queries, trained
+from icl_eval.experiment import aligning, grid, queries, trained
 from icl_eval.experiment.cohort import Cohort
 from icl_eval.experiment.imported import Imported, read_imported
 from icl_eval.experiment.kept_arms import KeptArms, Present
@@ -67,7 +67,9 @@ def make_plan(
     guards = [*earlier.checkpoints(), *checkpoints, *find_checkpoints(context_model)]
     data = queries.with_splits(data, settings, guards)
     cohort = _cases(data, settings, guards, earlier)
-    largest = queries.require_examples(cohort, queries.folds_of(data, cohort, settings), settings)
+    folds = queries.folds_of(data, cohort, settings)
+    largest = queries.require_examples(cohort, folds, settings)
+    aligning.require_alignable(cohort, folds, settings, methods)
     settings = settings.with_defaults(k=tuple(k for k in DEFAULT_K if k <= largest))
     methods.require_categories(cohort.pool)
     imported = read_imported(settings, data, cohort.queries, earlier, taken=methods.baselines)
@@ -94,6 +96,7 @@ def make_plan(
     others = KeptArms.unasked(earlier, [*baselines, *asked, *imported.arms], settings, features)
     cohort, pools, jobs = _with_examples(cohort, data, settings, materials, asked, others, views)
     materials = replace(materials, bags=cohort.bags, views=cohort.views if has_views else None)
+    baselines = aligning.possible_baselines(baselines, pools, methods)
     kept = others.up_to_date(Present(cohort, pools, materials, models, settings, earlier.folder))
     arms = _table([*baselines, *imported.arms, *asked, *kept.arms], earlier)
     return Plan(
@@ -171,6 +174,7 @@ def _with_examples(
     while True:
         folds = queries.folds_of(data, cohort, settings)
         queries.require_examples(cohort, folds, settings)
+        aligning.require_alignable(cohort, folds, settings, materials.methods)
         pools = cohort.pools(settings, folds=folds, fields=materials.fields or {})
         jobs = make_jobs(arms, pools, materials.methods, settings.repeats or 1)
         shown = [c for job in jobs if job.arm.visual_mode == "pixels" for c in job.cases_shown()]

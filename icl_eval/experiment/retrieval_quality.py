@@ -11,7 +11,7 @@ import numpy as np
 from icl_eval.data.arm import Arm
 from icl_eval.experiment.plan import Plan
 from icl_eval.experiment.rows import shared
-from icl_eval.methods.parts import NEAREST
+from icl_eval.methods.parts import ALIGNED, NEAREST
 from icl_eval.methods.selectors import select
 from icl_eval.metrics.results.schema import RetrievalQuality
 from icl_eval.metrics.statistics.sample import Sample
@@ -55,10 +55,10 @@ def _searches(plan: Plan) -> Iterator[Arm]:
     settings, methods = plan.settings, plan.materials.methods
     features: Sequence[str | None] = list(plan.pools.vectors)
     ks = [k for k in settings.k or () if k] or [1]
-    asked = product(
-        dict.fromkeys([NEAREST, *methods.selectors]), features, settings.pool_size or [None], ks
-    )
+    selectors = dict.fromkeys([NEAREST, ALIGNED, *methods.selectors])
+    asked = product(selectors, features, settings.pool_size or [None], ks)
     arms = [Arm(selector=s, features=name, pool_size=size, k=k) for s, name, size, k in asked]
+    arms = [arm for arm in arms if arm.selector != ALIGNED or plan.pools.can_align(arm)]
     arms += [
         Arm(selector=arm.selector, features=arm.features, pool_size=arm.pool_size, k=arm.k)
         for arm in plan.kept.arms

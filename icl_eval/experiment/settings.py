@@ -132,7 +132,7 @@ class Settings(IndexSettings):
     k: Commas[Natural] | None = setting(None, "grid", "adds", "0,1,3,5", several=True)
     """Numbers of examples. By default 0,1,3,5, as far as the pool allows."""
     select: Commas[Any] = setting(("nearest",), "grid", "adds", "NAME", several=True)
-    """How examples are chosen: nearest, random, diverse, or your own."""
+    """How examples are chosen: nearest, aligned, random, diverse, or your own."""
     prompt: Annotated[Several[Text], Field(min_length=1)] = setting(
         ("default",), "grid", "adds", "NAME", several=True, path="if found"
     )

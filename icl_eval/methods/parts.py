@@ -13,7 +13,7 @@ from icl_eval.methods.selectors import SELECTORS
 from icl_eval.plugins import Part
 from icl_eval.support.errors import InputError
 
-NEAREST = "nearest"
+NEAREST, ALIGNED = "nearest", "aligned"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

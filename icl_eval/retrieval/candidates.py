@@ -1,7 +1,7 @@
 """What a method is given of a query and of the pool: nothing that the query may not see."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, overload
 
 import numpy as np
@@ -73,6 +73,14 @@ class Candidates(Sequence[Example]):
     def panel(self, category: str | None, size: int) -> list[Example]:
         """Up to `size` of one category, and the same ones for most queries."""
         return self._at(self._retriever.shared.panel(self._number, category, size))
+
+    def offered_to(self, part: Part, query: Query) -> tuple[Query, "Candidates"]:
+        """A part that sets `aligned` has its order, vectors and similarities from that space."""
+        if not part.trait("aligned"):
+            return query, self
+        retriever, number = self._retriever.aligned(self._number)
+        query = replace(query, vector=retriever.units[number].copy())
+        return query, Candidates(retriever, number, self._repeat)
 
     def vetted(self, chosen: Any, part: Part) -> Examples:
         """What a part returned, as the pool has it, if the query may see all of it."""

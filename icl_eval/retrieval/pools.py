@@ -8,6 +8,7 @@ import numpy as np
 
 from icl_eval.data.arm import Arm, Exclusion
 from icl_eval.data.case import Case
+from icl_eval.retrieval.alignment import FEWEST_FITTED
 from icl_eval.retrieval.candidates import Candidates, Query
 from icl_eval.retrieval.index import SlideIndex
 from icl_eval.retrieval.recipe import IndexRecipe
@@ -74,6 +75,10 @@ class Pools:
         if key not in self._searches:
             self._searches[key] = self._build(*key)
         return self._searches[key][case.id]
+
+    def can_align(self, arm: Arm) -> bool:
+        retrievers = {self.search(arm, case)[0] for case in self.queries}
+        return all(each.cross_fit.fewest_usable() >= FEWEST_FITTED for each in retrievers)
 
     @cached_property
     def _searches(self) -> dict[tuple[str | None, int | None], dict[str, Search]]:

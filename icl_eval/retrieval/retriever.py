@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from icl_eval.data.arm import Exclusion
 from icl_eval.data.case import Case
+from icl_eval.retrieval.alignment import Alignment
+from icl_eval.retrieval.cross_fitting import CrossFit
 from icl_eval.retrieval.exclusion import Exclusions
 from icl_eval.retrieval.index import Matrix, SlideIndex
 from icl_eval.retrieval.shared_choices import SharedChoices
@@ -51,10 +53,30 @@ class Retriever:
         self.shared = SharedChoices(pool, self.exclusions, exclude, seed)
         self._nearest: dict[int, Places] = {}  # By depth.
         self._groups: dict[str, dict[str | None, Places]] = {}
+        self._aligned: dict[int, tuple[Retriever, int]] = {}  # By query.
 
     @cached_property
     def place_of(self) -> dict[str, int]:
         return {case.id: place for place, case in enumerate(self.pool)}
+
+    @cached_property
+    def cross_fit(self) -> CrossFit:
+        return CrossFit(self.pool, self.queries, self.exclude, self.seed)
+
+    def aligned(self, query: int) -> tuple["Retriever", int]:
+        """The same pool in the space fitted for this query, and the query's position there."""
+        if query not in self._aligned:
+            space = self._alignment.space(self.cross_fit.left_out[query], self.units)
+            retriever = Retriever(
+                pool=self.pool,
+                index=space.index,
+                queries=[self.queries[number] for number in space.queries],
+                query_vectors=space.vectors,
+                exclude=self.exclude,
+                seed=self.seed,
+            )
+            self._aligned |= {number: (retriever, at) for at, number in enumerate(space.queries)}
+        return self._aligned[query]
 
     def nearest(self, query: int, count: int) -> Places:
         """At least the `count` nearest cases that the query may see, as far as there are any."""
@@ -104,6 +126,10 @@ class Retriever:
     def examples(self, query: int, places: Sequence[int] | Places) -> Examples:
         scores = self.similarities(query, places).round(6).tolist()
         return tuple(Example(self.pool[p], score) for p, score in zip(places, scores, strict=True))
+
+    @cached_property
+    def _alignment(self) -> Alignment:
+        return Alignment(self.pool, self.index.units, self.cross_fit, self.seed)
 
     def _generator(self, query: int, purpose: str) -> random.Random:
         # Seeded by the query's id, so its draw does not depend on which other queries run.

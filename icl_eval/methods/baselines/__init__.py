@@ -11,6 +11,7 @@ BASELINES = PartKind(
     "model-free arm",
     {
         "copy-nearest": "icl_eval.methods.baselines.copies:copy_nearest",
+        "copy-aligned": "icl_eval.methods.baselines.copies:CopyAligned",
         "consensus": "icl_eval.methods.baselines.consensus:consensus",
         "constant": "icl_eval.methods.baselines.copies:Constant",
         "random": "icl_eval.methods.baselines.copies:CopyRandom",
@@ -24,13 +25,17 @@ class Choice(NamedTuple):
 
 
 class Baseline(Protocol):
-    """It may set `uses_features = False`, and then has one arm for all sets of features."""
+    """It may set `uses_features = False`, and then has one arm for all sets of features.
+
+    With `aligned = True`, its candidates are ranked in the space fitted to the pool's reports.
+    """
 
     def __call__(self, query: Query, candidates: Candidates) -> Example | str | Choice:
         """The example to copy, or a report."""
 
 
 def hand_in(baseline: Part, query: Query, candidates: Candidates) -> tuple[str, Examples]:
+    query, candidates = candidates.offered_to(baseline, query)
     given = baseline(query, candidates)
     if isinstance(given, Example):
         examples = candidates.vetted([given], baseline)

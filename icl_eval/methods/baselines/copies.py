@@ -8,6 +8,13 @@ def copy_nearest(query: Query, candidates: Candidates) -> Example:
     return candidates[0]
 
 
+class CopyAligned:
+    aligned = True
+
+    def __call__(self, query: Query, candidates: Candidates) -> Example:
+        return candidates[0]
+
+
 class Constant:
     uses_features = False
 

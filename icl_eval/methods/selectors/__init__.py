@@ -13,19 +13,26 @@ SELECTORS = PartKind(
         "nearest": "icl_eval.methods.selectors.nearest:nearest",
         "random": "icl_eval.methods.selectors.at_random:AtRandom",
         "diverse": "icl_eval.methods.selectors.diverse:diverse",
+        "aligned": "icl_eval.methods.selectors.aligned:Aligned",
     },
 )
 
 
 class Selector(Protocol):
-    """It may set `uses_features = False`, and then has one arm for all sets of features."""
+    """It may set `uses_features = False`, and then has one arm for all sets of features.
+
+    With `aligned = True`, its candidates are ranked in the space fitted to the pool's reports.
+    """
 
     def __call__(self, query: Query, candidates: Candidates, k: int) -> Iterable[Example]:
         """k of the candidates, in the order to show them. A long prompt loses the last first."""
 
 
 def select(selector: Part, query: Query, candidates: Candidates, k: int) -> Examples:
-    examples = candidates.vetted(selector(query, candidates, k), selector) if k else ()
+    if not k:
+        return ()
+    query, candidates = candidates.offered_to(selector, query)
+    examples = candidates.vetted(selector(query, candidates, k), selector)
     if len(examples) != k:
         raise selector.fault(f"returned {len(examples)} examples for '{query.id}' at k = {k}")
     return examples

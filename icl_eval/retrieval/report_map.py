@@ -1,0 +1,105 @@
+"""A map from slides to where their reports should lie, fitted to pairs of the two.
+
+Every constant was chosen by cross-validation among the patients of the pan-cancer benchmark who
+are in neither of its test splits.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import solve
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
+
+Points = NDArray[np.float64]  # A row each.
+Counts = Any  # A sparse matrix, reports x words.
+
+WORD = "|".join(
+    [
+        r"[\u3040-\u9fff]",  # Chinese and Japanese have no spaces, so each character counts.
+        r"[^\W\d_]\w*",
+        r"(?<![\w.])\d(?!\w|\.\d)",  # A grade or a score. Sizes and dates only add noise.
+        r"$",  # Every report has this one, so the vocabulary is never empty.
+    ]
+)
+REPORT_AXES, SLIDE_AXES = 64, 256
+LINEAR_PENALTY, KERNEL_PENALTY, KERNEL_SHARPNESS = 3.0, 0.5, 3.0
+LANDMARKS = 1536  # Up to here the kernel regression is exact. Past it, its cost grows linearly.
+ROWS_AT_ONCE = 4096
+
+
+def count_words(reports: Sequence[str]) -> Counts:
+    """Columns are in alphabetical order, so no report moves those of the others' words."""
+    counts = CountVectorizer(token_pattern=WORD, dtype=np.float64).fit_transform(reports)
+    return counts.sorted_indices()
+
+
+def place_reports(counts: Counts, fitted: NDArray[np.intp]) -> Points:
+    """Latent semantic analysis. Its words, weights and axes come from the rows `fitted` alone."""
+    counts = counts[:, counts[fitted].getnnz(axis=0) >= 2]
+    weighted = TfidfTransformer(sublinear_tf=True).fit(counts[fitted]).transform(counts)
+    points = weighted @ _axes(weighted[fitted], REPORT_AXES)[1].T
+    return _unit(points - points[fitted].mean(axis=0))
+
+
+@dataclass(frozen=True, slots=True)
+class Whitening:
+    """Damps the directions in which slides vary most, such as stain. It reads no report."""
+
+    centre: Points
+    axes: Points
+
+    @classmethod
+    def fit(cls, vectors: NDArray[np.float32]) -> Self:
+        centre = vectors.mean(axis=0, dtype=np.float64)
+        spreads, axes = _axes(vectors - centre, SLIDE_AXES)
+        return cls(centre, axes.T / np.sqrt(spreads**2 + (np.mean(spreads**2) or 1)))
+
+    def __call__(self, vectors: NDArray[np.float32]) -> Points:
+        return _unit((vectors - self.centre) @ self.axes)
+
+
+def predict_reports(slides: Points, reports: Points, queries: Points) -> Points:
+    """Kernel ridge regression. The first rows are its landmarks, so give them in a random order.
+
+    A linear guess at the report comes first. Beside the slide, it tells the kernel which of the
+    differences between slides matter.
+    """
+    penalty = LINEAR_PENALTY * np.eye(slides.shape[1])
+    linear = solve(slides.T @ slides + penalty, slides.T @ reports, assume_a="pos")
+    slides, queries = (_unit(np.hstack([own, _unit(own @ linear)])) for own in (slides, queries))
+    landmarks = slides[:LANDMARKS]
+
+    def kernel(points: Points) -> Points:
+        return np.exp(KERNEL_SHARPNESS * (points @ landmarks.T - 1))
+
+    # The small diagonal lets two landmarks be the same slide.
+    system = KERNEL_PENALTY * kernel(landmarks) + 1e-5 * np.eye(len(landmarks))
+    targets = np.zeros((len(landmarks), reports.shape[1]))
+    centred = reports - reports.mean(axis=0)
+    for some_slides, their_reports in zip(_blocks(slides), _blocks(centred), strict=True):
+        block = kernel(some_slides)
+        system += block.T @ block
+        targets += block.T @ their_reports
+    weights = solve(system, targets, assume_a="pos")
+    return np.vstack([kernel(block) @ weights for block in _blocks(queries)])
+
+
+def _axes(matrix: Any, most: int) -> tuple[Points, Points]:
+    """The largest singular values, and their right vectors."""
+    _, values, axes = randomized_svd(
+        matrix, min(most, *matrix.shape), n_iter=4, transpose=False, random_state=0
+    )
+    return values, axes
+
+
+def _unit(points: Points) -> Points:
+    return np.asarray(normalize(points))
+
+
+def _blocks(points: Points) -> list[Points]:
+    return np.split(points, range(ROWS_AT_ONCE, len(points), ROWS_AT_ONCE))
