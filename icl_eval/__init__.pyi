@@ -2,6 +2,7 @@ from .backbones.protocol import Backbone as Backbone
 from .backbones.protocol import Failure as Failure
 from .backbones.protocol import Generation as Generation
 from .backbones.protocol import Request as Request
+from .benchmark.api import run_benchmark as run_benchmark
 from .curation.api import curate as curate
 from .data.arm import Arm as Arm
 from .data.case import Case as Case

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 import transformers as tf
 
-from tests import tiny_models
+from tests import repositories, tiny_models
 
 # A folder of a model's name is read in its place, so the defaults need no download.
 VLM, ENCODER = "HuggingFaceTB/SmolVLM-256M-Instruct", "facebook/dinov2-small"
@@ -61,6 +61,8 @@ def main() -> None:
     tf.Dinov2Model(config).save_pretrained(ENCODER)
     tf.BitImageProcessorPil().save_pretrained(ENCODER)
     Path("report.pdf").touch()
+    clones = repositories.write_repositories(Path("clones"), *repositories.generated_cases())
+    COMMANDS.append(" ".join(["benchmark", *repositories.as_options(clones)]))
 
     listed = re.findall(r"^  (\S+)", run("--help").partition("Commands:")[2], flags=re.MULTILINE)
     tried = {command.split()[0] for command in (*COMMANDS, *NEED_AN_EXTRA.values())}

@@ -21,9 +21,10 @@ def draw_splits(cases: Sequence[Case], apart: Apart) -> dict[str, Split]:
     A type's patients, or hospitals, line up in a seeded order, and each goes to the split in which
     its middle falls. A TCGA site code belongs to one cancer type.
     """
+    types = {getattr(case, apart): case.category for case in cases}
     groups: dict[str | None, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for case in cases:
-        groups[case.category][getattr(case, apart)].append(case.id)
+        groups[types[getattr(case, apart)]][getattr(case, apart)].append(case.id)
     splits: dict[str, Split] = {}
     for members in groups.values():
         total, before = sum(map(len, members.values())), 0
@@ -32,4 +33,6 @@ def draw_splits(cases: Sequence[Case], apart: Apart) -> dict[str, Split]:
             split = next(split for split, end in ENDS.items() if middle < end)
             splits |= dict.fromkeys(members[name], split)
             before += len(members[name])
+    if "test" not in splits.values():  # Every type has too few. The last in line is held out.
+        splits |= dict.fromkeys(members[name], "test")
     return {case.id: splits[case.id] for case in cases}

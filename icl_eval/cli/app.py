@@ -8,7 +8,7 @@ from pathlib import Path
 
 import typer
 
-from icl_eval.cli import curate, ratings, report, retrieval, run, scoring, slides, train
+from icl_eval.cli import benchmark, curate, ratings, report, retrieval, run, scoring, slides, train
 from icl_eval.report.phrases import printable
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import MOVE_THE_CACHE, cache_root
@@ -29,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # Its tracebacks could print reports and keys.
     rich_markup_mode=None,
 )
-for module in (run, slides, retrieval, scoring, ratings, report, train, curate):
+for module in (run, benchmark, slides, retrieval, scoring, ratings, report, train, curate):
     app.add_typer(module.commands)
 
 
