@@ -1,7 +1,7 @@
 """Aligned retrieval: the pool's reports as points, and each query where its report should lie."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +27,8 @@ def require_enough(usable: int, pool: str = "The pool") -> None:
         )
 
 
-class Space(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Space:
     queries: list[int]  # Those that it serves,
     vectors: Matrix  # and where their reports should lie.
     index: SlideIndex  # Of the whole pool's reports.
