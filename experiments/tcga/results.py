@@ -1,0 +1,147 @@
+"""Write the tables of docs/results.md: the model-free arms of each track, and any more rows.
+
+    python experiments/tcga/results.py --patients CHECKPOINT --hospitals RUN --hospitals RUN:ARM
+
+A checkpoint is run on its track. A run is scored again, so every row has today's metrics.
+"""
+
+import argparse
+import logging
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import icl_eval
+from icl_eval.benchmark.tracks import TRACKS
+from icl_eval.metrics.results.schema import ArmScores
+from icl_eval.metrics.statistics.bootstrap import Difference, Estimate
+from icl_eval.models.checkpoint import MANIFEST
+from icl_eval.runs.sources import split_source
+
+HERE = Path(__file__).parent
+PAGE = HERE.parents[1] / "docs" / "results.md"
+METRICS = {"bleu4": "BLEU-4", "clinical": "`clinical`"}
+SAME_IN_EVERY_RUN = ("exclude", "fields", "pool")
+SHOWN_IF_CHANGED = ("retrieve_by", "example_words", "max_new_tokens", "seed")
+
+
+class Row(NamedTuple):
+    source: str  # RUN:ARM.
+    scores: ArmScores
+    command: str
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for track in TRACKS:
+        parser.add_argument(f"--{track}", action="append", default=[], metavar="CHECKPOINT|RUN")
+    parser.add_argument("--page", type=Path, default=PAGE)
+    arguments = parser.parse_args()
+    page = arguments.page.read_text(encoding="utf-8")
+    for track in TRACKS:
+        start = page.index(f"<!-- {track} -->")
+        lines = [f"<!-- {track} -->", "", *section(track, getattr(arguments, track)), "", ""]
+        page = page[:start] + "\n".join(lines) + page[page.index("<!-- end -->", start) :]
+    arguments.page.write_text(page, encoding="utf-8")
+
+
+def section(track: str, more: Sequence[str]) -> Iterator[str]:
+    with TemporaryDirectory() as folder:
+        base = icl_eval.run_experiment(HERE / f"{track}.yaml", out=folder)
+        own = [Row(f"{folder}:{r.arm.name}", r, "icl-eval benchmark") for r in base.scores.arms]
+        added = [row for source in more for row in more_rows(track, source, base)]
+        titles = ["Right cancer type", *METRICS.values()]
+        yield from heading("Arm", "Kind", "Cases", *titles, "Command")
+        for _, scores, command in sorted([*own, *added], key=is_control):
+            cells = [
+                shown(scores.audit.same_category, "{:.0%}"),
+                *(shown(scores.metrics.get(key), "{:.3f}") for key in METRICS),
+            ]
+            yield line(f"`{scores.arm.name}`", scores.arm.kind, scores.n, *cells, f"`{command}`")
+        yield ""
+        yield from heading("Arm", "Against", "Metric", "Paired difference", "Ratio", "p")
+        named = {row.scores.arm.name: row for row in own}
+        rivals = [row for row in own if not is_control(row)]
+        for key in METRICS:
+            if "copy-aligned" in named:
+                yield from tests([named["copy-aligned"]], named["copy-nearest"], key)
+            best = max(rivals, key=lambda row: row.scores.metrics[key].value)
+            yield from tests([row for row in added if not is_control(row)], best, key)
+        yield from ("", f"Signature: `{base.scores.signature}`")
+
+
+def more_rows(track: str, source: str, base: icl_eval.Result) -> Iterator[Row]:
+    folder, _ = split_source(source)
+    if (folder / MANIFEST).is_file():
+        out = HERE / "runs" / f"{track}-{folder.name}"
+        icl_eval.run_experiment(HERE / f"{track}.yaml", model=folder, out=out)
+        folder, source = out, str(out)
+    config = icl_eval.load_run(folder).config
+    if set(config.query_ids) != set(base.config.query_ids) or any(
+        config.settings.get(name) != base.config.settings.get(name) for name in SAME_IN_EVERY_RUN
+    ):
+        raise icl_eval.InputError(f"{folder} is not a run of {track}.yaml on all its test cases.")
+    changed = [n for n in SHOWN_IF_CHANGED if config.settings[n] != base.config.settings[n]]
+    for scores in icl_eval.score_file(source).arms:
+        if (arm := scores.arm).model:
+            checkpoint = config.models[arm.model].checkpoint
+            options = {
+                "model": os.path.relpath(checkpoint, HERE.parents[1]) if checkpoint else arm.model,
+                "k": arm.k,
+                "select": arm.selector,
+                "context": ",".join(arm.context),
+                **{n: getattr(arm, n) for n in ("prompt", "decode", "order", "control")},
+                "pool-size": arm.pool_size,
+                "temperature": arm.temperature or None,
+                **{name.replace("_", "-"): config.settings[name] for name in changed},
+                "repeats": scores.repeats if scores.repeats > 1 else None,
+            }
+            usual = (None, "", "default", "greedy", "nearest")
+            given = [w for n, v in options.items() if v not in usual for w in (f"--{n}", str(v))]
+            command = shlex.join(["icl-eval", "run", f"experiments/tcga/{track}.yaml", *given])
+            yield Row(f"{folder}:{arm.name}", scores, command)
+
+
+def tests(rows: Sequence[Row], rival: Row, key: str) -> Iterator[str]:
+    """Holm's correction is over `rows`."""
+    if not rows:
+        return
+    paired = icl_eval.compare(rival.source, *(row.source for row in rows), metrics=[key])
+    for row, comparison in zip(rows, paired.comparisons, strict=True):
+        test = comparison.metrics[key]
+        names = (f"`{each.scores.arm.name}`" for each in (row, rival))
+        ratio = 1 + test.difference / paired.scores[comparison.baseline].metrics[key].value
+        p = "" if test.p is None else "< 0.001" if test.p < 0.001 else f"{test.p:.3f}"
+        yield line(*names, METRICS[key], shown(test, "{:+.3f}"), f"{ratio:.2f}", p)
+
+
+def is_control(row: Row) -> bool:
+    return row.scores.arm.kind == "control"
+
+
+def shown(score: Estimate | Difference | None, form: str) -> str:
+    if score is None:
+        return ""
+    value = form.format(score.value if isinstance(score, Estimate) else score.difference)
+    if score.low is None:
+        return value
+    return f"{value} ({form.format(score.low)} to {form.format(score.high)})"
+
+
+def heading(*titles: str) -> list[str]:
+    return [line(*titles), "|---" * len(titles) + "|"]
+
+
+def line(*cells: object) -> str:
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(message)s")
+    try:
+        main()
+    except icl_eval.InputError as error:
+        raise SystemExit(f"Error: {error}") from error
