@@ -96,7 +96,7 @@ def train(kind: str, data: Dataset, *, out: StrPath, **settings: Any) -> Trained
             trained_patients=hashed_patients(training.train),
             trained_hospitals=hashed_hospitals(training.train),
         )
-        write_manifest(folder, manifest)
+        write_manifest(folder, manifest, module.Settings().model_dump(mode="json"))
         if processes().is_main:
             save_sketches(folder, data.cases)
         progress = run_stages(task, checked, folder)

@@ -1,5 +1,6 @@
 """Decides whether a checkpoint folder holds the same training, which may then be resumed."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,16 @@ MAY_CHANGE = ("epochs", "patience", "device", "gradient_checkpointing")
 TOO_LONG_TO_SHOW = ("splits", "patients", "hospitals", "data", "labels", "categories", "network")
 
 
-def write_manifest(folder: Path, manifest: Manifest) -> None:
-    """Refuses to replace another training's work, unless it never got past its first stage."""
+def write_manifest(folder: Path, manifest: Manifest, defaults: Mapping[str, Any]) -> None:
+    """Refuses to replace another training's work, unless it never got past its first stage.
+
+    A setting that is newer than the folder counts as having had its default.
+    """
     has_weights, change = (folder / WEIGHTS).exists(), None
     if (folder / MANIFEST).exists():
-        change = _first_change(read_json(folder / MANIFEST), manifest.model_dump(mode="json"))
+        saved = read_json(folder / MANIFEST)
+        saved["settings"] = {**defaults, **saved["settings"]}
+        change = _first_change(saved, manifest.model_dump(mode="json"))
     elif has_weights:
         raise InputError(f"{folder} holds another model's weights. Give another --out.")
     if has_weights and not (folder / state.TRAINING_FOLDER).is_dir():
