@@ -1,7 +1,7 @@
 """Trains MI-Gen and its baselines to write each slide's report."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
@@ -11,10 +11,12 @@ from icl_eval.models.generators.design import Design
 from icl_eval.models.generators.network import Generator, in_batches
 from icl_eval.models.generators.vocabulary import Vocabulary
 from icl_eval.models.sampling import Sampling, read_patches
+from icl_eval.support.documents import Share
 from icl_eval.support.errors import InputError
 from icl_eval.training.data import TrainingData
 from icl_eval.training.task import Task, TrainSettings
 from icl_eval.training.validation import validation_bleu
+from icl_eval.training.wording import main_wordings
 
 VALIDATION_TOKENS = 200  # For 100 words: punctuation marks are tokens too.
 
@@ -25,6 +27,10 @@ class Settings(Design, TrainSettings):
     patience: PositiveInt = 20  # BLEU-4 stands still until reports begin to follow the slide.
     min_count: PositiveInt = 3  # Rarer words become <unk>.
     sampling: Sampling = "even"
+    # The rest go beyond the paper.
+    keep_by: Literal["bleu4", "likelihood"] = "bleu4"  # Likelihood needs no report to be written.
+    patch_dropout: Share = 0.0
+    wording_weight: NonNegativeFloat = 0.0
 
 
 class GeneratorTask(Task):
@@ -49,26 +55,48 @@ class GeneratorTask(Task):
             checkpointing=settings.gradient_checkpointing,
         )
         self.network.standardise.fit(data.sample_patches())
+        self._wordings = self._find_wordings() if settings.wording_weight else {}
         self.description = {
             "design": settings.model_dump(include=set(Design.model_fields)),
             "vocabulary": self._vocabulary.words,
         }
 
     def batch(self, cases: Sequence[Case]) -> dict[str, Any]:
-        return {"bags": list(map(self._bag, cases)), "reports": list(map(self._report, cases))}
+        batch: dict[str, Any] = {
+            "bags": [self._thinned(self._bag(case)) for case in cases],
+            "reports": list(map(self._report, cases)),
+        }
+        if self._wordings:
+            batch["wordings"] = torch.stack([self._wordings[case.id] for case in cases])
+            batch["wording_weight"] = self._settings.wording_weight
+        return batch
 
     def validate(self) -> dict[str, float]:
         cases, device = {case.id: case for case in self._data.val}, self._settings.device
         if not cases:
             return {}
-        written, loss = [], 0.0
+        written: list[str] = []
+        loss = 0.0
         for batch in in_batches((id_, self._bag(case).to(device)) for id_, case in cases.items()):
             read = self.network.read(list(batch.values()))
             reports = [self._report(cases[id_]).to(device) for id_ in batch]
             loss += self.network.loss(read, reports).item() * len(batch)
-            written += self.network.write(read, VALIDATION_TOKENS)
-        bleu4 = validation_bleu(map(self._vocabulary.decode, written), cases.values())
-        return {"bleu4": bleu4, "log_likelihood": -loss / len(cases)}
+            if self._settings.keep_by == "bleu4":
+                written += map(self._vocabulary.decode, self.network.write(read, VALIDATION_TOKENS))
+        scores = {"bleu4": validation_bleu(written, cases.values())} if written else {}
+        return scores | {"log_likelihood": -loss / len(cases)}
+
+    def _find_wordings(self) -> dict[str, torch.Tensor]:
+        """Empty if no wording tells the reports apart."""
+        reports = {case.id: case.report for case in self.cases}
+        vectors = main_wordings([*reports.values()], self._settings.width, self._settings.seed)
+        return {} if vectors is None else dict(zip(reports, vectors, strict=True))
+
+    def _thinned(self, bag: torch.Tensor) -> torch.Tensor:
+        if not self._settings.patch_dropout:
+            return bag
+        kept = max(1, round(len(bag) * (1 - self._settings.patch_dropout)))
+        return bag[torch.randperm(len(bag))[:kept].sort().values]
 
     def _bag(self, case: Case) -> torch.Tensor:
         settings = self._settings

@@ -10,6 +10,7 @@ from scipy.signal import correlate2d
 from torch.nn.functional import scaled_dot_product_attention
 
 from benchmarks import migen_plain as plain
+from icl_eval.models.dropout import Dropout
 from icl_eval.models.generators import attention
 from icl_eval.models.generators.design import Design
 from icl_eval.models.generators.network import GENERATORS, Generator, in_batches
@@ -40,7 +41,7 @@ def test_pam_equals_its_formula(patches):
         expected[..., channel] += correlate2d(padded, kernel, "valid") + layer.bias[channel].item()
 
     assert [layer.kernel_size[0] for layer in module.convolutions] == [3, 7, 13]
-    np.testing.assert_allclose(module(x[None])[0].detach(), expected.reshape(-1, 3)[:patches])
+    np.testing.assert_allclose(module(x).detach(), expected.reshape(-1, 3)[:patches])
 
 
 @pytest.mark.parametrize("block_trigrams", [False, True])
@@ -85,10 +86,10 @@ def test_three_beams_write_what_the_plain_search_writes(seed):
     assert not any(UNKNOWN in tokens for tokens in written)
 
 
-@pytest.mark.parametrize("checkpointing", [False, True])
-def test_a_training_step_equals_the_plain_one_with_the_same_dropout(checkpointing):
+@pytest.mark.parametrize(("checkpointing", "patches"), [(False, 60), (True, 3), (False, 300)])
+def test_a_training_step_equals_the_plain_one_with_the_same_dropout(checkpointing, patches):
     network = generator("migen", checkpointing=checkpointing).train()
-    bag, report = torch.randn(60, 5), torch.tensor([4, 7, 7, 3, END])
+    bag, report = torch.randn(patches, 5), torch.tensor([4, 7, 7, 3, END])
     torch.manual_seed(1)
     ours = network([bag], [report])
     torch.manual_seed(1)
@@ -100,7 +101,8 @@ def test_a_training_step_equals_the_plain_one_with_the_same_dropout(checkpointin
 
 @pytest.mark.parametrize("kind", GENERATORS)
 def test_padding_changes_nothing(kind):
-    network, bags = generator(kind), [torch.randn(n, 5) for n in (1, 17, 17, 40, 5)]
+    network = generator(kind, dropout=0).train()  # Only a training batch is filled up.
+    bags = [torch.randn(n, 5) for n in (1, 17, 17, 40, 5)]
     network.decoder.output.bias.data[END] -= 1
     reports = [torch.randint(1, 12, (n,)) for n in (9, 2, 5, 1, 7)]
     together = network(bags, reports)
@@ -110,6 +112,14 @@ def test_padding_changes_nothing(kind):
     torch.testing.assert_close(gradient(network, together), gradient(network, alone))
     each = [network.write(network.read([bag]), 12)[0] for bag in bags]
     assert network.write(network.read(bags), 12) == each
+
+
+@pytest.mark.parametrize("share", [0.1, 0.75])
+def test_dropout_drops_its_share_in_every_column_and_keeps_the_mean(share):
+    torch.manual_seed(0)
+    kept = Dropout(share)(torch.ones(20_001, 4))
+    np.testing.assert_allclose((kept == 0).float().mean(dim=0), share, atol=0.015)
+    np.testing.assert_allclose(kept.unique(), [0, 1 / (1 - share)], rtol=1e-4)
 
 
 @pytest.mark.parametrize("kind", GENERATORS)

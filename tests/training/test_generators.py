@@ -8,7 +8,8 @@ from icl_eval.backbones.protocol import Failure
 from icl_eval.models.generators.network import GENERATORS
 from icl_eval.support.errors import InputError
 from icl_eval.training.api import train
-from icl_eval.training.generators import Settings
+from icl_eval.training.data import TrainingData
+from icl_eval.training.generators import Settings, make_task
 from tests.bags import answers, arrangement_bags, finding_bags
 
 SMALL = {"width": 32, "heads": 2, "layers": 1, "feed_forward": 32, "max_tokens": 20}
@@ -55,6 +56,28 @@ def test_it_trains_and_writes_in_mixed_precision(kind, few, tmp_path):
     trained = train(kind, few, out=tmp_path, **QUICK | {"dtype": "bfloat16", "epochs": 2})
     assert trained.epochs[1]["loss"] < trained.epochs[0]["loss"]
     assert all(each.text for each in answers(trained, few, dtype="bfloat16").values())
+
+
+def test_the_wording_loss_teaches_the_encoder_to_tell_reports_apart(data, tmp_path):
+    """Cut before their first finding, the reports themselves teach it nothing."""
+    settings = QUICK | {"max_tokens": 1, "epochs": 3, "keep_by": "likelihood", "dropout": 0}
+    plain, taught = (
+        train("migen", data, out=tmp_path / str(weight), wording_weight=weight, **settings).epochs
+        for weight in (0, 1)
+    )
+    assert list(taught[-1]) == ["loss", "log_likelihood"]
+    assert plain[-1]["loss"] < taught[-1]["loss"] < 0.5  # Ignoring the slide would leave 1.
+
+
+@pytest.mark.parametrize(("share", "size"), [(0.75, 4), (0.99, 1)])
+def test_patch_dropout_keeps_a_new_part_of_the_bag_in_its_order(share, size, tmp_path):
+    data = finding_bags(tmp_path, cases=(8, 2, 3), patches=(16, 16))
+    np.save(tmp_path / "features/slide0.npy", np.arange(16.0)[:, None].repeat(16, axis=1))
+    task = make_task("migen", TrainingData.of(data), Settings(patch_dropout=share, **SMALL))
+    seen = [bag[:, 0].tolist() for bag in task.batch(task.cases[:1] * 20)["bags"]]
+
+    assert all(len(set(bag)) == size and bag == sorted(bag) for bag in seen)
+    assert len(set(map(tuple, seen))) > 1
 
 
 def test_the_defaults_are_the_papers():

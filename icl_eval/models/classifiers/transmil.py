@@ -20,7 +20,7 @@ class TransMil(Head):
 
     def forward(self, patches: Tensor) -> Tensor:
         x = self.first(torch.cat([self.class_token, patches]))
-        x = self.second(torch.cat([x[:1], self.position(x[None, 1:])[0]]))
+        x = self.second(torch.cat([x[:1], self.position(x[1:])]))
         logits: Tensor = self.classify(x[0])
         return logits
 

@@ -4,13 +4,15 @@ Attention weights get no dropout: on a CPU, asking torch for it silently selects
 holds the matrix, 1.6 GB a layer at 10,000 patches. Each sublayer's output is dropped instead.
 """
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-LONG = 1024  # Keys; below this the choice of kernel does not matter.
+LONG = 1024  # Keys.
 QUERIES_AT_ONCE = 256
 
 
@@ -40,19 +42,46 @@ class Attention(nn.Module):
         `present` (rows x keys) is false at padding.
         """
         queries = self._split(self.query(x).reshape(len(keys), -1, x.shape[-1]))
-        if present is None and not causal and _suits_blocks(keys):
-            scaled = queries * queries.shape[-1] ** -0.5
-            mixed = BlockAttention.apply(scaled, keys, values)  # type: ignore[no-untyped-call]
-        else:
-            mask = None if present is None else present[:, None, None]
-            mixed = functional.scaled_dot_product_attention(
-                queries, keys, values, attn_mask=mask, is_causal=causal
-            )
+        mixed = _attend(queries, keys, values, present=present, causal=causal)
         output: Tensor = self.output(mixed.transpose(1, 2).reshape(x.shape))
+        return output
+
+    def within(self, x: Tensor, sizes: Sequence[int]) -> Tensor:
+        """`x` holds bags of these sizes, one after another. A patch attends to its own bag."""
+        parts = (
+            self._split(each(x)[None]).split(list(sizes), dim=2)
+            for each in (self.query, self.key, self.value)
+        )
+        mixed = [
+            _attend(queries, keys.contiguous(), values.contiguous()).transpose(1, 2)
+            for queries, keys, values in zip(*parts, strict=True)
+        ]
+        output: Tensor = self.output(torch.cat(mixed, dim=1).view(x.shape))
         return output
 
     def _split(self, x: Tensor) -> Tensor:
         return x.view(*x.shape[:-1], self.heads, -1).transpose(1, 2)
+
+
+def _attend(
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    *,
+    present: Tensor | None = None,
+    causal: bool = False,
+) -> Tensor:
+    if present is None and not causal and _suits_blocks(keys):
+        scaled = queries * queries.shape[-1] ** -0.5
+        mixed: Tensor = BlockAttention.apply(scaled, keys, values)  # type: ignore[no-untyped-call]
+        return mixed
+    mask = None if present is None else present[:, None, None]
+    attend = partial(functional.scaled_dot_product_attention, attn_mask=mask, is_causal=causal)
+    on_cpu = keys.device.type == "cpu" and keys.dtype == torch.bfloat16
+    if on_cpu and keys.requires_grad and keys.shape[2] < LONG:
+        with torch.autocast("cpu", enabled=False):  # Its gradient is slower in bfloat16.
+            return attend(queries.float(), keys.float(), values.float())
+    return attend(queries, keys, values)
 
 
 def _suits_blocks(keys: Tensor) -> bool:

@@ -1,13 +1,13 @@
 """The five generators: a projection of the patches, an encoder and a decoder."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from icl_eval.models.dropout import Dropout
 from icl_eval.models.generators.decoder import Decoder, Read
 from icl_eval.models.generators.design import Design
 from icl_eval.models.generators.recurrent import RecurrentDecoder
@@ -20,6 +20,8 @@ GENERATORS = ("migen", "transformer", "mem-transformer", "att-lstm", "cnn-rnn")
 PADDING = -100  # What cross_entropy ignores.
 # A batch's limits when writing. At the paper's sizes, a patch's keys and values take 12 kB.
 BAGS_AT_ONCE, PATCHES_AT_ONCE = 32, 40_000
+# A training batch is filled to a multiple of this: oneDNN compiles a kernel for each new shape.
+ROWS = 64
 
 
 class Generator(nn.Module):
@@ -30,12 +32,12 @@ class Generator(nn.Module):
         self.design = design
         self.standardise = Standardise(features)
         self.project = nn.Sequential(
-            nn.Linear(features, design.width), nn.ReLU(), nn.Dropout(design.dropout)
+            nn.Linear(features, design.width), nn.ReLU(), Dropout(design.dropout)
         )
-        self.encoder: nn.Module
+        self.encoder: Encoder | None
         self.decoder: Decoder
         if kind in ("att-lstm", "cnn-rnn"):
-            self.encoder = nn.Identity()
+            self.encoder = None
             self.decoder = RecurrentDecoder(design, words, attends=kind == "att-lstm")
         else:
             self.encoder = Encoder(
@@ -43,8 +45,20 @@ class Generator(nn.Module):
             )
             self.decoder = TransformerDecoder(design, words, remembers=kind == "mem-transformer")
 
-    def forward(self, bags: Sequence[Tensor], reports: Sequence[Tensor]) -> Tensor:
-        return self.loss(self.read(bags), reports)
+    def forward(
+        self,
+        bags: Sequence[Tensor],
+        reports: Sequence[Tensor],
+        wordings: Tensor | None = None,
+        wording_weight: float = 0.0,
+    ) -> Tensor:
+        """`wordings` holds a vector for each report, to be matched by its bag's mean patch."""
+        encoded = self.encode(bags)
+        loss = self.loss(self._start(encoded), reports)
+        if wordings is None:
+            return loss
+        means = torch.stack([bag.mean(dim=0, dtype=torch.float32) for bag in encoded])
+        return loss + wording_weight * functional.mse_loss(means[:, : wordings.shape[1]], wordings)
 
     def loss(self, read: Read, reports: Sequence[Tensor]) -> Tensor:
         """The negative log likelihood of a token. Reports count equally, in any batch."""
@@ -56,18 +70,23 @@ class Generator(nn.Module):
         )
         return (losses.view_as(targets).sum(dim=1) / (targets != PADDING).sum(dim=1)).mean()
 
+    def encode(self, bags: Sequence[Tensor]) -> list[Tensor]:
+        """Bags are laid end to end. None is padded, which would move its patches in PAM's grid."""
+        spare = -sum(map(len, bags)) % ROWS if self.training and len(bags) > 1 else 0
+        filled = [*bags, bags[0].new_zeros(spare, bags[0].shape[1])] if spare else list(bags)
+        sizes = list(map(len, filled))
+        x = self.project(self.standardise(torch.cat(filled)))
+        return list((self.encoder(x, sizes) if self.encoder else x).split(sizes)[: len(bags)])
+
     def read(self, bags: Sequence[Tensor]) -> Read:
-        """The encoder never sees padding, which would move every patch in PAM's grid."""
-        encoded = [
-            self.encoder(self.project(self.standardise(torch.stack(list(alike)))))
-            for _, alike in groupby(bags, key=len)
-        ]
-        if len(encoded) == 1:
-            return self.decoder.start(encoded[0], None)
-        patches = pad_sequence([bag for alike in encoded for bag in alike], batch_first=True)
-        sizes = torch.tensor([len(bag) for bag in bags], device=patches.device)
-        present = torch.arange(patches.shape[1], device=patches.device) < sizes[:, None]
-        return self.decoder.start(patches, present)
+        return self._start(self.encode(bags))
+
+    def _start(self, encoded: list[Tensor]) -> Read:
+        patches, sizes = pad_sequence(encoded, batch_first=True), list(map(len, encoded))
+        if len(set(sizes)) == 1:
+            return self.decoder.start(patches, None)
+        places = torch.arange(patches.shape[1], device=patches.device)
+        return self.decoder.start(patches, places < places.new_tensor(sizes)[:, None])
 
     @torch.no_grad()
     def write(self, read: Read, max_tokens: int, noise: Noise | None = None) -> list[list[int]]:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from icl_eval.models.dropout import Dropout
 from icl_eval.models.generators.attention import Attention
 from icl_eval.models.generators.decoder import Context, Decoder, Read, State
 from icl_eval.models.generators.design import Design
@@ -32,7 +33,7 @@ class RecurrentDecoder(Decoder):
             if "bias_hh" in name:
                 nn.init.constant_(bias[width : 2 * width], FORGET_BIAS)
         self.attention = Attention(width, heads=1) if attends else None
-        self.dropout = nn.Dropout(design.dropout)
+        self.dropout = Dropout(design.dropout)
         self.norm = nn.LayerNorm(width)
         self.output = nn.Linear(width, words)
 

@@ -1,11 +1,13 @@
 """The transformer behind MI-Gen, the vanilla Transformer and Mem-Transformer, norms first."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from icl_eval.models.dropout import Dropout
 from icl_eval.models.generators.attention import Attention
 from icl_eval.models.generators.decoder import Context, Decoder, Read, State
 from icl_eval.models.generators.design import Design
@@ -17,7 +19,7 @@ def feed_forward(design: Design) -> nn.Module:
     return nn.Sequential(
         nn.Linear(design.width, design.feed_forward),
         nn.ReLU(),
-        nn.Dropout(design.dropout),
+        Dropout(design.dropout),
         nn.Linear(design.feed_forward, design.width),
     )
 
@@ -28,20 +30,17 @@ class EncoderLayer(nn.Module):
         self.attention = Attention(design.width, design.heads)
         self.feed_forward = feed_forward(design)
         self.norms = nn.ModuleList(nn.LayerNorm(design.width) for _ in range(2))
-        self.dropout = nn.Dropout(design.dropout)
+        self.dropout = Dropout(design.dropout)
 
-    def forward(self, x: Tensor) -> Tensor:
-        normed = self.norms[0](x)
-        mixed: Tensor = self.dropout(
-            self.attention(normed, *self.attention.keys_and_values(normed))
-        )
+    def forward(self, x: Tensor, sizes: Sequence[int]) -> Tensor:
+        mixed: Tensor = self.dropout(self.attention.within(self.norms[0](x), sizes))
         x = x + mixed
         change: Tensor = self.dropout(self.feed_forward(self.norms[1](x)))
         return x + change
 
 
 class Encoder(nn.Module):
-    """Takes bags of one size. Without PAM, the order of patches means nothing to it."""
+    """Takes bags one after another. Without PAM, the order of patches means nothing to it."""
 
     def __init__(self, design: Design, *, position_aware: bool, checkpointing: bool) -> None:
         super().__init__()
@@ -51,13 +50,13 @@ class Encoder(nn.Module):
         self.norm = nn.LayerNorm(design.width)
         self._checkpointing = checkpointing
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, sizes: Sequence[int]) -> Tensor:
         branches = []
         for number, layer in enumerate(self.layers):
             again = self._checkpointing and self.training
-            x = checkpoint(layer, x, use_reentrant=False) if again else layer(x)
+            x = checkpoint(layer, x, sizes, use_reentrant=False) if again else layer(x, sizes)
             if self.positions:
-                branches.append(self.positions[number](self.norm(x)))
+                branches.append(self.positions[number](self.norm(x), sizes))
         encoded: Tensor = sum(branches[1:], branches[0]) if branches else self.norm(x)
         return encoded
 
@@ -70,7 +69,7 @@ class DecoderLayer(nn.Module):
         self.feed_forward = feed_forward(design)
         norm = MemoryNorm if remembers else nn.LayerNorm
         self.norms = nn.ModuleList(norm(design.width) for _ in range(3))
-        self.dropout = nn.Dropout(design.dropout)
+        self.dropout = Dropout(design.dropout)
 
     def forward(
         self,
@@ -104,7 +103,7 @@ class TransformerDecoder(Decoder):
         self.layers = nn.ModuleList(
             DecoderLayer(design, remembers=remembers) for _ in range(design.layers)
         )
-        self.dropout = nn.Dropout(design.dropout)
+        self.dropout = Dropout(design.dropout)
         self.norm = nn.LayerNorm(design.width)
         self.output = nn.Linear(design.width, words)
 

@@ -8,9 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
-from sklearn.feature_extraction.text import TfidfVectorizer
 
 from icl_eval.data.case import Case
 from icl_eval.metrics.protocols import first_words
@@ -19,9 +17,10 @@ from icl_eval.models.sampling import read_patches
 from icl_eval.training.data import TrainingData
 from icl_eval.training.pathgenic.settings import Settings
 from icl_eval.training.task import Stage, Task, TrainSettings
+from icl_eval.training.wording import wording_vectors
 
 STEPS, MOST_EPOCHS = 2000, 10  # By default it stops at whichever comes first, in whole epochs.
-PATCHES, TERMS = 2048, 8192
+PATCHES = 2048
 LEARNING_RATE = 4e-3  # Divided by the square root of the connector's width.
 
 
@@ -45,22 +44,6 @@ def alignment_stage(connector: Connector, data: TrainingData, settings: Settings
         **settings.model_dump(include={"seed", "dtype", "device"}),
     )
     return Stage("Aligning", _Task(connector, data, targets, settings.max_patches), own)
-
-
-def wording_vectors(reports: Sequence[str], width: int, seed: int) -> torch.Tensor | None:
-    """TF-IDF of the words and pairs that reports share, randomly projected and standardised."""
-    counter = TfidfVectorizer(
-        token_pattern=r"\S+", ngram_range=(1, 2), min_df=2, max_features=TERMS, sublinear_tf=True
-    )
-    try:
-        weights = counter.fit_transform(reports)
-    except ValueError:  # No two reports share a word.
-        return None
-    vectors = weights @ np.random.default_rng(seed).standard_normal((weights.shape[1], width))
-    if np.allclose(vectors, vectors[0]):
-        return None
-    vectors -= vectors.mean(axis=0)
-    return torch.from_numpy(vectors / vectors.std()).float()
 
 
 class _Network(torch.nn.Module):
