@@ -57,8 +57,9 @@ def _copy_marks(drawing: Drawing, axes: Axes) -> None:
             looks: dict[str, Any] = {"lw": line.width, "alpha": line.opacity}
             looks |= {"linestyle": _dashes(line.dashes), "solid_capstyle": "butt"}
             axes.plot(*_columns(line.points), color=each.style.colour, **looks)
-        dots = _columns([dot.at for dot in each.dots])
-        axes.plot(*dots, linestyle="", label=each.label, clip_on=False, **_marker(each.style))
+        if dots := [dot.at for dot in each.dots]:  # An empty, unclipped line upsets the layout.
+            marks = {"linestyle": "", "label": each.label, "clip_on": False, **_marker(each.style)}
+            axes.plot(*_columns(dots), **marks)
     for point, text in drawing.labels:
         axes.annotate(text, point, (0, 5), textcoords="offset points", ha="center")
     axes.set(xlim=(0, drawing.width), yticks=drawing.y_ticks, ylim=drawing.y_range)
