@@ -70,13 +70,25 @@ def _results(
 
 
 @lru_cache(maxsize=2**17)  # The scores and the grave errors are asked for one after the other.
-def _result(prediction: str, reference: str, _: Lexicon) -> tuple[float, tuple[str, ...]]:
-    explanation = explain(prediction, reference)
-    return explanation.score, explanation.grave_errors
+def _result(prediction: str, reference: str, _lexicon: Lexicon) -> tuple[float, tuple[str, ...]]:
+    score, _, comparisons = _compare(prediction, reference)
+    return score, _grave(comparisons)
 
 
 def explain(prediction: str, reference: str) -> Explanation:
     """The score of one pair, with the findings behind it. A contradiction is in two lists."""
+    score, parts, comparisons = _compare(prediction, reference)
+    return Explanation(
+        score=score,
+        parts=parts,
+        matched=tuple(c for c in comparisons if c.reference and _is_match(c)),
+        missed=tuple(c for c in comparisons if c.reference and not _is_match(c)),
+        invented=tuple(c for c in comparisons if c.predicted and not _is_match(c)),
+        grave_errors=_grave(comparisons),
+    )
+
+
+def _compare(prediction: str, reference: str) -> tuple[float, dict[str, float], list[Comparison]]:
     said, truth = extract_findings(prediction), extract_findings(reference)
     parts, diagnosis = compare_diagnoses(said, truth)
     rest = compare_details(said, truth)
@@ -88,18 +100,12 @@ def explain(prediction: str, reference: str) -> Explanation:
     else:  # Saying nothing as well would let any gibberish agree.
         words = split_words(reference).words
         score = float(bool(words) and words == split_words(prediction).words)
-    everything = [c for c in (*diagnosis, *rest) if c.predicted or c.reference]
-    return Explanation(
-        score=score,
-        parts=parts | {"details": kept},
-        matched=tuple(c for c in everything if _is_match(c)),
-        missed=tuple(c for c in everything if c.reference and not _is_match(c)),
-        invented=tuple(c for c in everything if c.predicted and not _is_match(c)),
-        grave_errors=tuple(
-            GRAVE_ERRORS[c.field]
-            for c in everything
-            if c.field in GRAVE_ERRORS and c.is_contradiction
-        ),
+    return score, parts | {"details": kept}, diagnosis + rest
+
+
+def _grave(comparisons: Sequence[Comparison]) -> tuple[str, ...]:
+    return tuple(
+        GRAVE_ERRORS[c.field] for c in comparisons if c.field in GRAVE_ERRORS and c.is_contradiction
     )
 
 

@@ -40,6 +40,8 @@ def stated_types(reading: Reading) -> list[Mention]:
         and not (mention.concept.name in _NOTHING_WRONG and mention.sentence in apart)
     ]
     # Beside a specimen's diagnosis, 'She has a lymphoma' tells of another illness.
+    if len(types) < 2:
+        return types
     own = [m for m in types if not _is_about_the_patient(reading, m)]
     if (
         own
@@ -98,7 +100,7 @@ def tally_diagnoses(
             place = _NAMED_AS_IN.get((concept.name, organ), organ)
             concept = lexicon.local_types.get((place, concept.name), concept)
         mentions.setdefault(concept, []).append(mention)
-    subsumed = _subsumed(mentions)
+    subsumed = _subsumed(mentions) if len(mentions) > 1 else set()
     return [
         Diagnosis(
             type=concept,
@@ -159,8 +161,8 @@ def _vote(mention: Mention) -> float:
 
 def _about_margins_or_nodes(reading: Reading) -> set[int]:
     """Unless a node is the first organ named and the only one, and so the specimen itself."""
-    organs = {m.concept.name for m in reading.mentions if m.concept.kind == "organ"}
     nodes = reading.all_of("lymph node")
-    if organs == {"lymph node"} and ":" in reading.after(nodes[0].stop, 6):
-        nodes = []
+    if nodes and ":" in reading.after(nodes[0].stop, 6):
+        organs = {m.concept.name for m in reading.mentions if m.concept.kind == "organ"}
+        nodes = nodes if len(organs) > 1 else []
     return {mention.sentence for mention in (*reading.all_of("margin"), *nodes)}

@@ -84,12 +84,13 @@ def metastatic(
     reading: Reading, types: Sequence[Mention], organ: str, pm: Finding | None
 ) -> tuple[Finding | None, Finding | None]:
     """'yes' for tumour beyond its own organ and that organ's nodes; and the organ of origin."""
-    origins = [m for m in origins_named(reading) if m.concept.name != organ]
     distant = next(_distant_spread(reading, types, organ), None)
     is_placed = bool(types) and opening_specimen(reading) is not None
     if distant and not (is_placed or (types and is_deposit(reading, types[0]))):
         return Finding("yes", reading.span(distant)), None  # The specimen holds the primary.
-    if distant or (origins and is_placed):
+    named = origins_named(reading) if distant or is_placed else []
+    origins = [m for m in named if m.concept.name != organ]
+    if distant or origins:
         span = reading.span(distant or origins[0])
         sources = [(m.concept.name, m) for m in origins] + [
             (m.concept.organ, m)

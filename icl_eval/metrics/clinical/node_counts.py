@@ -43,6 +43,7 @@ _POSITIVE = re.compile(
     r"|(?:positive|involved|metastatic) @) "
     rf"(?:, (?:left|right) )?{_IS}{_N}{_NO_UNIT}(?!{_ADJECTIVES}@ (?!examined))"
 )
+_DIGIT = re.compile(r"\d")
 _WERE_EXAMINED = ("examined ", "are examined ", "were examined ")
 _OF_WHICH = re.compile(
     rf"(?:,|which|these|and) {_N}(?:of which |of them )?(?:are |were |is |was )?"
@@ -154,9 +155,9 @@ class _Passage:
 
     def parts(self, verdicts: Mapping[int, str]) -> Iterator[_Count]:
         """'Two of nine nodes', '(2/9)', 'nine benign nodes'."""
-        for sentence in re.finditer(r"(?:[^.]|\. (?=\( \+? ?\d+ /))+", self._text):
+        for sentence in re.finditer(r"(?:[^.]+|\. (?=\( \+? ?\d+ /))+", self._text):
             start, end = sentence.span()
-            if "@" not in sentence[0]:
+            if "@" not in sentence[0] or not _DIGIT.search(sentence[0]):
                 continue
             fractions = {
                 (int(found[1]), int(found[2])): found
@@ -189,6 +190,8 @@ class _Passage:
 
     def totals(self) -> Iterator[_Count]:
         """'Number of nodes examined: 9. Number involved: 2.'"""
+        if not _DIGIT.search(self._text):
+            return
         for found in _EXAMINED.finditer(self._text):
             yield _Count(None, int(next(filter(None, found.groups()))), self._span(found))
         for found in _POSITIVE.finditer(self._text):

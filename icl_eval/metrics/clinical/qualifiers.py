@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 from itertools import groupby, takewhile
 
+from icl_eval.metrics.clinical.diagnosis import is_tumour
 from icl_eval.metrics.clinical.lexicon import Concept, Lexicon
 from icl_eval.metrics.clinical.mentions import Mention, Reading
 from icl_eval.metrics.clinical.words import split_words, word_set
@@ -94,10 +95,14 @@ def qualifiers_after(reading: Reading, mention: Mention) -> Iterator[list[str]]:
 def _with_subtype(reading: Reading, mention: Mention, lexicon: Lexicon) -> Concept:
     """Put each qualifier before the noun, and see whether the lexicon knows the result."""
     concept = mention.concept
+    if not is_tumour(concept) and concept.name not in lexicon.families:
+        return concept
     written = reading.words[mention.first : mention.stop]
     if written[-2:] == ["in", "situ"] and _is_also_invasive(reading, mention):
         return lexicon.type_called(word for word in written[:-2] if word != ",") or concept
     for phrase in qualifiers_after(reading, mention):
+        if len(phrase) > 2 * _LONGEST_QUALIFIER:
+            continue
         words = [word for word in phrase if word not in _PADDING]
         if "situ" in words and _BESIDE_IN_SITU.isdisjoint(words):
             words = ["in", "situ"]  # 'All of it in situ'.
