@@ -55,6 +55,7 @@ class PartKind:
     noun: str
     built_in: Mapping[str, str]  # From a name to its `module:attribute`.
     methods: tuple[str, ...] = ("__call__",)  # A part must have one of these.
+    reserved: bool = True  # A run treats some built-in names specially, so no other may take one.
 
     def find(self, given: Any) -> Part:
         if isinstance(given, Part):
@@ -75,7 +76,7 @@ class PartKind:
         part = self._part(target, spec)
         if spec is not None and self.built_in.get(part.name) == spec:
             return self.find(part.name)
-        if part.name in self.built_in and spec not in self.built_in:
+        if self.reserved and part.name in self.built_in and spec not in self.built_in:
             raise part.fault("has the name of a built-in one. Rename it, or give it a `name`")
         return part
 

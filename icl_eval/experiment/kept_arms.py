@@ -6,18 +6,20 @@ They are judged from their rows, so their models, templates and plug-ins need no
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 from icl_eval.backbones.answers import AnswerLog
+from icl_eval.backbones.custom import CustomModel
 from icl_eval.data.arm import GREEDY, Arm
 from icl_eval.data.case import Case
+from icl_eval.data.feature_sets import split_name
 from icl_eval.data.prediction import FailedCase, Prediction
 from icl_eval.experiment.cohort import Cohort
 from icl_eval.experiment.models import Models
 from icl_eval.experiment.resuming import Earlier
-from icl_eval.experiment.rows import case_record, with_case
+from icl_eval.experiment.rows import case_record, vector_digest, with_case
 from icl_eval.experiment.settings import Settings
 from icl_eval.methods.context.writing import KEY_LENGTH, read_note
 from icl_eval.methods.pipeline import Materials
@@ -50,6 +52,10 @@ class Present:
         model = next((model for model in self.models.tested if model.name == arm.model), None)
         if model and model.fingerprint:
             basis["model"] = model.fingerprint
+        if isinstance(model, CustomModel):
+            basis["options"] = digest(self.settings.model_option)
+        if arm.k or arm.context or arm.kind == "model-free":
+            basis["vectors"] = self._vectors[arm.features or next(iter(self.pools.vectors))]
         if template := self.materials.templates.get(arm.prompt or "", template):
             with suppress(InputError):  # A trained model's own prompt may stand in for it.
                 basis["prompt"] = digest(
@@ -75,6 +81,11 @@ class Present:
         return {case.id: case for case in (*self.cohort.pool, *self.cohort.queries)}
 
     @cached_property
+    def _vectors(self) -> dict[str | None, str]:
+        sets = self.pools.vectors.items()
+        return {name: vector_digest([own[id_] for id_ in sorted(own)]) for name, own in sets}
+
+    @cached_property
     def _pool(self) -> str:
         cases = [(case.id, case.report, case.patient, case.category) for case in self.cohort.pool]
         return digest(cases, self.settings.word_limit)
@@ -94,7 +105,6 @@ class KeptArms:
     failures: Mapping[Arm, Sequence[FailedCase]]
     bases: Mapping[Arm, Mapping[str, str]]
     left_out: Sequence[Arm] = ()  # Now, or by an earlier run.
-    rows_left_out: Sequence[Prediction] = field(default=())  # Now.
 
     @property
     def arms(self) -> list[Arm]:
@@ -105,7 +115,6 @@ class KeptArms:
         cls,
         earlier: Earlier,
         asked: Collection[Arm],
-        settings: Settings,
         features: Sequence[str | None],
     ) -> Self:
         """All of the folder's arms but those `asked` for now, up to date or not."""
@@ -151,16 +160,14 @@ class KeptArms:
 
     def up_to_date(self, now: Present) -> Self:
         queries = {query.id: query for query in now.cohort.queries}
-        rows, left_out, gone = {}, list(self.left_out), []
+        rows, left_out = {}, list(self.left_out)
         for arm, own in self.rows.items():
             current = [row for row in own if row.id in queries]
             if self._is_whole(arm, current, now) and self._is_fresh(arm, current, now):
                 rows[arm] = [with_case(row, queries[row.id]) for row in current]
-                gone += [row for row in own if row.id not in queries]
             else:
                 left_out.append(arm)
-                gone += own
-        return replace(self, rows=rows, left_out=list(dict.fromkeys(left_out)), rows_left_out=gone)
+        return replace(self, rows=rows, left_out=list(dict.fromkeys(left_out)))
 
     def _is_whole(self, arm: Arm, rows: Sequence[Prediction], now: Present) -> bool:
         """Arms are scored on the cases that all finished, so an old arm must not shrink them."""
@@ -174,7 +181,9 @@ class KeptArms:
         template = None
         with suppress(InputError, KeyError):  # A template that has gone has not changed.
             template = Template.load(self.earlier.config.templates[arm.prompt or ""])
-        was = self.bases[arm]
+        was = dict(self.bases[arm])
+        if _can_choose_again(arm, now) and not arm.context:
+            was.pop("vectors", None)  # Its examples are checked one by one.
         if any(was.get(what, value) != value for what, value in now.basis(arm, template).items()):
             return False
         if arm.pool_size and arm.pool_size > len(now.cohort.pool):
@@ -200,6 +209,10 @@ class KeptArms:
         )
 
 
+def _can_choose_again(arm: Arm, now: Present) -> bool:
+    return bool(arm.k) and arm.decode == GREEDY and now.materials.methods.has_selector(arm)
+
+
 def _has_its_examples(row: Prediction, now: Present) -> bool:
     """May its query still see them, and would its selector, if at hand, still choose them?"""
     arm, case, methods = row.axes, now.cases[row.id], now.materials.methods
@@ -209,7 +222,7 @@ def _has_its_examples(row: Prediction, now: Present) -> bool:
     places = [retriever.place_of.get(id_) for id_ in row.examples]
     if any(place is None or retriever.exclusions.bars(number, place) for place in places):
         return False
-    if not arm.k or arm.decode != GREEDY or not methods.has_selector(arm):
+    if not _can_choose_again(arm, now):
         return True
     query, candidates = now.pools.offer(arm, case, row.repeat)
     selector = methods.selector(arm)
@@ -223,7 +236,11 @@ def _on_new_axes(
     arm: Arm, asked: Collection[Arm], earlier: Earlier, features: Sequence[str | None]
 ) -> Arm:
     """An arm from before its features had a name, or its order was stated, is the same arm."""
-    if arm.features is None and not isinstance(earlier.config.settings.get("features"), list):
+    before = earlier.config.settings.get("features")
+    if isinstance(before, list):  # The sets keep their places, whatever they are called.
+        names = dict(zip((split_name(each)[0] for each in before), features, strict=False))
+        arm = replace(arm, features=names.get(arm.features))
+    elif arm not in asked:
         blind = (arm.selector or arm.method) in ("random", "constant") or arm.kind == "imported"
         searches = arm.k or arm.context or arm.kind == "model-free"
         arm = replace(arm, features=features[0]) if searches and not blind else arm

@@ -67,9 +67,10 @@ class Labelling:
         answers: dict[str, dict[str, str | None]] = defaultdict(dict)
         for row in classes:
             answers[row.arm][row.id] = row.prediction
-        for query in pools.queries:
+        voters = self._pool_labels(pools)
+        for query in pools.queries if voters else ():
             nearest = pools.offer(Arm(), query)[1][:SEARCHED_FOR_VOTERS]
-            votes = [self.labels[case.id] for case, _ in nearest if case.id in self.labels]
+            votes = [voters[case.id] for case, _ in nearest if case.id in voters]
             answers[VOTE_ARM][query.id] = majority(votes[:VOTERS])
         limit = min(row.axes.word_limit or 0 for row in reports) or None
         for row in (row for row in reports if not row.repeat):
@@ -83,6 +84,14 @@ class Labelling:
             for id_, answer in own.items()
             if id_ in self.labels
         )
+
+    def _pool_labels(self, pools: Pools) -> Mapping[str, str]:
+        """A saved index holds no label but its cases' categories and hospitals."""
+        column = self.column.casefold()
+        if pools.saved is None:
+            return self.labels
+        held = pools.pool if column in ("category", "hospital") else ()
+        return {case.id: label for case in held if (label := getattr(case, column))}
 
     def score(
         self, records: Sequence[LabelRecord], queries: Sequence[Case], seed: int

@@ -36,6 +36,7 @@ class Plan:
     earlier: Earlier
     cohort: Cohort
     pools: Pools
+    present: Present
     models: Models
     materials: Materials
     arms: Mapping[Arm, Arm]  # Every arm of the table, in order, each with its name.
@@ -93,11 +94,12 @@ def make_plan(
 
     cohort = _with_vectors(cohort, data, settings, models, checkpoints, guards)
     earlier.require_same_features(cohort.origin)
-    others = KeptArms.unasked(earlier, [*baselines, *asked, *imported.arms], settings, features)
+    others = KeptArms.unasked(earlier, [*baselines, *asked, *imported.arms], features)
     cohort, pools, jobs = _with_examples(cohort, data, settings, materials, asked, others, views)
     materials = replace(materials, bags=cohort.bags, views=cohort.views if has_views else None)
     baselines = aligning.possible_baselines(baselines, pools, methods)
-    kept = others.up_to_date(Present(cohort, pools, materials, models, settings, earlier.folder))
+    present = Present(cohort, pools, materials, models, settings, earlier.folder)
+    kept = others.up_to_date(present)
     arms = _table([*baselines, *imported.arms, *asked, *kept.arms], earlier)
     return Plan(
         data=data,
@@ -106,6 +108,7 @@ def make_plan(
         earlier=earlier,
         cohort=cohort,
         pools=pools,
+        present=present,
         models=models,
         materials=materials,
         arms=arms,

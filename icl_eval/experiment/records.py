@@ -1,13 +1,14 @@
 """Gathers a plan's rows into what its folder stores, and says what a reader must know of them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
+from icl_eval.data.arm import Arm
 from icl_eval.data.prediction import FailedCase, Prediction
-from icl_eval.experiment.kept_arms import Present
+from icl_eval.experiment.kept_arms import KeptArms
 from icl_eval.experiment.plan import Plan
 from icl_eval.experiment.rows import baseline_rows, case_record, make_row
 from icl_eval.metrics.results.schema import FORMAT_VERSION
@@ -39,6 +40,25 @@ def rows_without_models(plan: Plan) -> list[Row]:
         failed = (each for each in plan.kept.failures.get(arm, ()) if each.id in queries)
         rows += [replace(each, arm=plan.arms[arm].name) for each in failed]
     return rows
+
+
+def rows_until_replaced(plan: Plan, arms: Collection[Arm]) -> list[Prediction]:
+    """The earlier rows of arms that are asked afresh, so that an interrupt does not lose them."""
+    features = list(plan.pools.vectors)
+    earlier = KeptArms.unasked(plan.earlier, plan.arms.keys() - set(arms), features)
+    fresh = earlier.up_to_date(plan.present).rows
+    return [replace(row, axes=plan.arms[arm]) for arm in arms for row in fresh.get(arm, ())]
+
+
+def rows_lost(plan: Plan, rows: Rows) -> Iterator[Prediction]:
+    """The folder's earlier rows for which these have none."""
+    slots = {(row.axes, row.id, row.repeat) for row in rows.predictions}
+    texts = {(row.model, row.k, row.id, row.prediction) for row in rows.predictions}
+    remade = set(plan.baselines)
+    for row in plan.earlier.rows.predictions:
+        is_there = (row.axes, row.id, row.repeat) in slots or row.axes in remade
+        if not is_there and (row.model, row.k, row.id, row.prediction) not in texts:
+            yield row
 
 
 def gather(plan: Plan, rows: Sequence[Row]) -> tuple[Rows, list[Prediction]]:
@@ -91,8 +111,8 @@ def _notes(plan: Plan, rows: Rows) -> Iterator[str]:
     if names := some(arm.name for arm in plan.kept.left_out):
         yield (
             f"Left out, being unfinished or out of date: {names}. "
-            "Their rows are in left-out.jsonl; run with their --model, --k and other options to "
-            "complete them."
+            "Any rows that they had are in left-out.jsonl; run with their --model, --k and other "
+            "options to complete them."
         )
 
 
@@ -111,7 +131,6 @@ def _on_failures(plan: Plan, failures: Sequence[FailedCase]) -> Iterator[str]:
 
 def _config(plan: Plan, with_rows: set[str | None]) -> RunConfig:
     earlier, settings = plan.earlier, plan.settings
-    now = Present(plan.cohort, plan.pools, plan.materials, plan.models, settings, earlier.folder)
     recipe = settings.recipe().model_dump(mode="json")
     requested = {name: _plain(value) for name, value in settings} | {
         "model": [model.name for model in plan.models.tested],
@@ -131,7 +150,7 @@ def _config(plan: Plan, with_rows: set[str | None]) -> RunConfig:
         models=plan.models.records(plan.materials, earlier.models),
         templates=earlier.config.templates | templates,
         arms=[
-            ArmRecord(axes=arm, basis=dict(bases[arm]) if arm in bases else now.basis(arm))
+            ArmRecord(axes=arm, basis=dict(bases[arm]) if arm in bases else plan.present.basis(arm))
             for arm in plan.arms
             if arm.model or arm.name in with_rows
         ],

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from icl_eval.backbones.protocol import Generation
 from icl_eval.data.arm import Arm
@@ -99,9 +100,6 @@ def with_case(row: Prediction, query: Case) -> Prediction:
 
 
 def case_record(case: Case, cohort: Cohort, materials: Materials) -> CaseRecord:
-    # Only the upper half of each number, so that another machine's rounding is no change.
-    upper = (np.asarray(each, np.float32).view(np.uint32) >> 16 for each in case.slide_vectors)
-    means = b"".join(each.tobytes() for each in upper)
     return CaseRecord(
         id=case.id,
         report=case.report,
@@ -109,8 +107,16 @@ def case_record(case: Case, cohort: Cohort, materials: Materials) -> CaseRecord:
         category=case.category,
         views=[view.name for view in cohort.views.get(case.id, ())],
         fields=dict((materials.fields or {}).get(case.id, {})),
-        vector=hashlib.sha256(means).hexdigest()[:16] if means else None,
+        vector=vector_digest(case.slide_vectors) if case.slide_vectors else None,
     )
+
+
+def vector_digest(vectors: Sequence[NDArray[Any]]) -> str:
+    """Of the upper half of each number, so that another machine's rounding is seldom a change."""
+    hasher = hashlib.sha256()
+    for vector in vectors:
+        hasher.update((np.asarray(vector, np.float32).view(np.uint32) >> 16).tobytes())
+    return hasher.hexdigest()[:16]
 
 
 def shared(own: str | None, others: Sequence[str | None]) -> float | None:

@@ -10,7 +10,7 @@ from icl_eval.data.dataset import Dataset
 from icl_eval.data.prediction import FailedCase
 from icl_eval.experiment.generation import Generator, Row
 from icl_eval.experiment.plan import Plan, make_plan
-from icl_eval.experiment.records import gather, rows_without_models
+from icl_eval.experiment.records import gather, rows_lost, rows_until_replaced, rows_without_models
 from icl_eval.experiment.resuming import Earlier
 from icl_eval.experiment.retrieval_quality import retrieval_quality
 from icl_eval.metrics.results.scoring import score_arms
@@ -47,7 +47,7 @@ def evaluate(
         if is_main:
             result, is_new = _score(plan, rows)
             if out is not None and (is_new or not folder.page.exists()):
-                folder.set_aside(plan.kept.rows_left_out)
+                folder.set_aside(rows_lost(plan, result))
                 folder.write(result)
                 write_page(result, folder.page, [folder.views])
             results = [result if out is not None else replace(result, folder=None)]
@@ -62,15 +62,19 @@ def _generate(plan: Plan, others: Sequence[Row]) -> list[Row]:
         if plan.jobs:
             log.info("Every answer is already saved, so no model is called.")
         return [*generator.saved]
-    stored = gather(plan, [*others, *generator.saved])[0]
+    afresh = {job.arm for job in plan.jobs} - {row.axes for row in generator.saved}
+    standing = rows_until_replaced(plan, afresh)
+    stored, held = (
+        gather(plan, [*others, *generator.saved, *standing])[0],
+        {r.arm for r in standing},
+    )
     if is_main:
-        folder.set_aside(plan.kept.rows_left_out)
+        folder.set_aside(rows_lost(plan, stored))
         folder.write_rows(stored, growing=True)
 
     def save(row: Row) -> None:
-        if is_main and (
-            isinstance(row, FailedCase) or not stored.config.models[row.model or ""].label
-        ):
+        is_class = not isinstance(row, FailedCase) and stored.config.models[row.model or ""].label
+        if is_main and not is_class and row.arm not in held:
             folder.append(row)
 
     return [*generator.saved, *generator.run(save)]

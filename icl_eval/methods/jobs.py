@@ -86,16 +86,16 @@ class _JobMaker:
         query, candidates = self._pools.offer(arm, case, repeat)
         selector = self._methods.selector(arm)
 
-        def chosen(k: int) -> Examples:
-            key = selector.name, k, arm.features, arm.pool_size, case.id, repeat
+        def chosen(k: int, *, exactly: bool = True) -> Examples:
+            key = selector.name, k, exactly, arm.features, arm.pool_size, case.id, repeat
             if key not in self._selected:
-                self._selected[key] = select(selector, query, candidates, k)
+                self._selected[key] = select(selector, query, candidates, k, exactly=exactly)
             return self._selected[key]
 
         examples = neighbours = chosen(arm.k or 0)
         if arm.context or arm.decode != GREEDY:
             # They follow the selector, so that a random arm owes nothing to retrieval.
-            wider = chosen(min(NEIGHBOURS, len(candidates)))
+            wider = chosen(min(NEIGHBOURS, len(candidates)), exactly=False)
             neighbours += tuple(example for example in wider if example not in examples)
         slide: Case | None = case
         if arm.control == "swapped-slide":

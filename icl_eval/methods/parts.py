@@ -8,6 +8,7 @@ from icl_eval.data.arm import GREEDY, Arm
 from icl_eval.data.case import Case
 from icl_eval.methods.baselines import BASELINES
 from icl_eval.methods.context import CONTEXT_METHODS
+from icl_eval.methods.controls import CONTROLS
 from icl_eval.methods.decoding import DECODINGS
 from icl_eval.methods.selectors import SELECTORS
 from icl_eval.plugins import Part
@@ -40,12 +41,15 @@ class Methods:
         # One order for each set of methods, however it was typed.
         order = [*CONTEXT_METHODS.built_in, *sorted(parts.keys() - CONTEXT_METHODS.built_in.keys())]
         named = (tuple(name for name in order if name in each) for each in sets if each)
+        baselines = BASELINES.find_all([*BASELINES.built_in, *baseline])
+        for name in baselines.keys() & CONTROLS.keys():
+            raise baselines[name].fault("has the name of a control. Rename it")
         return cls(
             selectors=SELECTORS.find_all(select),
             context=parts,
             context_sets=tuple(dict.fromkeys(named)),
             decodings=DECODINGS.find_all([GREEDY, *decode]),
-            baselines=BASELINES.find_all([*BASELINES.built_in, *baseline]),
+            baselines=baselines,
         )
 
     def selector(self, arm: Arm) -> Part:

@@ -10,6 +10,7 @@ import numpy as np
 from icl_eval.metrics.base import Metric, Pairs, Rules, Scale
 from icl_eval.metrics.pairwise import PairMetric
 from icl_eval.metrics.protocols import find_protocol
+from icl_eval.metrics.results.schema import is_column
 from icl_eval.metrics.statistics.totals import Statistics
 from icl_eval.metrics.text.vocabulary import read_vocabulary
 from icl_eval.plugins import Part, PartKind, is_import
@@ -30,6 +31,7 @@ METRICS = PartKind(
         "judge": "icl_eval.ratings.judge:Judge",
     },
     methods=("__call__", "measure"),
+    reserved=False,
 )
 DEFAULT_METRICS = ("bleu", "meteor", "rouge_l", "fact_ent", "clinical")
 DEFAULT_PRIMARY = "bleu4"
@@ -108,7 +110,7 @@ class Scorer:
         """Are the same rows sure to get the same scores under the same signature?"""
         return all(
             part.fingerprint
-            or (part.name in METRICS.built_in and _trait(each, "quick", self.rules))
+            or (part.spec in METRICS.built_in and _trait(each, "quick", self.rules))
             for part, each in self._metrics.values()
         )
 
@@ -203,6 +205,8 @@ class Scorer:
         if problem := _trait(metric, "unavailable", self.rules):
             self.left_out.append(problem)
             return []
+        if taken := next(filter(is_column, metric.scales), None):
+            raise part.fault(f"would take the table's own column '{taken}'. Rename it")
         first, metric = self._metrics.setdefault(part.name, (part, metric))
         METRICS.find_all([first, part])
         for name, (_, other) in self._metrics.items():

@@ -184,7 +184,7 @@ def _reason(answer: Answer, title: str) -> str:
     difference, span, p = difference_cells(test)
     text = f"{answer.arm} has {difference} {title} against {answer.baseline}"
     if test.p is None:
-        return f"{text}, on one patient."
+        return f"{text}, which rests on one case."
     text += f" (95% interval {span}; Holm's p {p})."
     if not test.is_significant and (test.p_uncorrected or 1) < SIGNIFICANT:
         text += " It is significant only before correcting for the number of comparisons."
@@ -221,8 +221,13 @@ def _ahead(scores: Scores, answer: Answer) -> str:
 
 def _untested(scores: Scores, best: ArmScores, kind: str) -> tuple[str, str] | None:
     arms = [row.arm for row in scores.arms if row.arm.system == best.arm.system]
+    if kind == "model-free" and any(row.arm.kind == "model-free" for row in scores.arms):
+        return (
+            "Not tested",
+            "Its rival was a control. `icl-eval score` tests it against a fair one.",
+        )
     if kind == "k0" and not any(arm.k for arm in arms):
-        return "It is k = 0", "This model ran with no examples."
+        return "It is k = 0", "The table has no arm of this model with examples."
     if kind == "k0":
         return "Not tested", "Add 0 to --k."
     if kind == RANDOM and any(arm.k and arm.selector != RANDOM for arm in arms):

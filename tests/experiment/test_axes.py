@@ -141,10 +141,47 @@ def test_pools_are_nested_and_each_has_its_own_rivals(tmp_path):
     assert pairs(result, "k0") == {
         (f"echo/k2{end}", "echo/k0") for end in ("/pool5", "/pool15", "")
     }
-    assert ("echo/k2/pool5", "copy-nearest/pool5") in pairs(result, "copy-nearest")
+    assert len({rival for _, rival in pairs(result, "model-free")}) == 1
+    assert all(
+        result.scores[a].arm.pool_size == result.scores[b].arm.pool_size
+        for a, b in pairs(result, "same-pool")
+    )
     assert {("echo/k2/pool15", "echo/k2/pool5"), ("echo/k2", "echo/k2/pool5")} < pairs(
         result, "pool_size"
     )
+
+
+def test_the_luck_of_one_small_sample_is_not_an_effect_of_the_pools_size(tmp_path):
+    """Reports differ in worth and slides say nothing of it, so every size is as good."""
+    rng, rows = np.random.default_rng(0), rows_of(200, splits=["train", "test"])
+    data = write_cohort(tmp_path, [row | {"report": str(rng.normal())} for row in rows])
+
+    def worth(prediction, reference):
+        return float(prediction)
+
+    def is_effect(seed):
+        scores = icl_eval.evaluate(data, pool_size=[6, "all"], seed=seed, metrics=worth).scores
+        tests = (one for one in scores.comparisons if one.arm == "copy-nearest")
+        return (next(tests).metrics["worth"].p_uncorrected or 1) < 0.05
+
+    assert sum(map(is_effect, range(10))) <= 2
+
+
+def test_a_failed_repeat_does_not_stop_the_swap_from_being_scored(tmp_path):
+    answers = iter([None, *["Colon."] * 99])
+    options = {"k": 1, "select": "random", "repeats": 2, "control": "swapped-slide", **QUICK}
+    data = write_cohort(tmp_path, images=True)
+    result = icl_eval.evaluate(data, model=lambda messages: next(answers), **options)
+    assert [one.changed for one in result.scores.comparisons if one.changed is not None] == [0]
+
+
+def test_a_field_is_never_another_patients(tmp_path):
+    rows = [
+        r | {"id": str(n), "patient": str(n + 3), "history": f"h{n}" * n}
+        for n, r in enumerate(rows_of(6))
+    ]
+    result = icl_eval.evaluate(write_cohort(tmp_path, rows), model=Echo(), k=0, fields="history")
+    assert ["History" in row.prediction for row in model_rows(result)] == [False] + [True] * 5
 
 
 def test_two_sets_of_features_share_one_table(cli, tmp_path):
@@ -170,6 +207,14 @@ def test_two_sets_of_features_share_one_table(cli, tmp_path):
     assert ("copy-nearest/other", "copy-nearest/features") in pairs(result, "features")
     assert (f"{name}/k1/nearest/other", f"{name}/k1/random") in pairs(result, "random")
     assert "never overwritten" in cli(*words).err
+    renamed = {name: tmp_path / f"{file}.npz" for name, file in (("a", "features"), ("b", "noise"))}
+    again = icl_eval.evaluate(
+        icl_eval.load_dataset(data.sources.reports, features=renamed), out=tmp_path / "run"
+    )
+    assert (
+        rows_by_arm(again)[f"{name}/k1/nearest/b"][0].examples
+        == arms["copy-nearest/other"][0].examples
+    )
     quality = result.retrieval().query("selector == 'nearest'").set_index("features")
     assert quality.category["features"] == 1 > quality.category["other"]
     assert quality.category_chance["other"] == pytest.approx(9 / 19)
@@ -205,6 +250,8 @@ def test_a_saved_pool_serves_another_cohort_and_bars_what_they_share(tmp_path):
         path.startswith(str(tmp_path / "run")) for path in image_paths(model.requests[0].messages)
     )
     assert icl_eval.evaluate(ours, model=Echo(), **options) == result
+    vote = icl_eval.evaluate(ours, label="category", **options | {"out": None}).labels.arms[0]
+    assert (vote.arm, vote.all["f1"].value) == ("neighbour-vote", 1)
     with pytest.raises(InputError, match=r"features from conch.*from uni"):
         icl_eval.evaluate(ours, model="no_such:model", pool=tmp_path / "index", encoder="conch")
 
@@ -354,7 +401,7 @@ def brute_force(metric, prediction, reference):
     ],
 )
 def test_nonsense_is_refused_before_a_model_is_looked_for(options, message, cli, tmp_path):
-    write_cohort(tmp_path, [row | {"copy": f"Final: {row['report']}"} for row in rows_of()])
+    write_cohort(tmp_path, [row | {"copy": f"Final: {row['report'][:-3]}"} for row in rows_of()])
     done = cli(
         "run", *arguments(tmp_path), "--model", "no_such:model", *options, "--out", tmp_path / "run"
     )

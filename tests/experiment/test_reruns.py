@@ -1,7 +1,9 @@
 """The same command again repeats nothing, and no command drops what an earlier one made."""
 
 import json
+from contextlib import suppress
 
+import numpy as np
 import pytest
 import yaml
 
@@ -136,6 +138,44 @@ def test_a_functions_earlier_arms_stay_until_their_data_changes(tmp_path):
         .partition("out of date")[2]
         .partition(".")[0]
     )
+
+
+@pytest.mark.parametrize("fault", [KeyboardInterrupt, ValueError])
+def test_a_rerun_that_goes_wrong_loses_no_row_of_a_function(fault, tmp_path):
+    data, options = write_cohort(tmp_path), {"metrics": "bleu4", "out": tmp_path / "run"}
+    first = icl_eval.evaluate(data, model={"f": copier}, k=[0, 1], **options)
+
+    def broken(messages):
+        raise fault
+
+    with suppress(KeyboardInterrupt):
+        icl_eval.evaluate(data, model={"f": broken}, k=[0, 1, 3], **options)
+    later = model_rows(icl_eval.evaluate(data, **options))
+    if fault is KeyboardInterrupt:
+        assert later == model_rows(first)
+    else:
+        kept = read_jsonl(tmp_path / "run" / "left-out.jsonl")
+        assert [line["prediction"] for line in kept] == [
+            row.prediction for row in model_rows(first)
+        ]
+
+
+def test_other_options_or_features_put_a_users_earlier_arms_out_of_date(tmp_path):
+    def say(messages, text):
+        return text
+
+    def last(query, candidates, k=None):
+        return candidates[-k:] if k else candidates[-1]
+
+    data, options = write_cohort(tmp_path), {"metrics": "bleu4", "out": tmp_path / "run"}
+    icl_eval.evaluate(data, model=say, k=0, model_option={"text": "A"}, **options)
+    own = {"model": say, "k": 1, "select": last, "baseline": last, "model_option": {"text": "B"}}
+    assert model_arms(icl_eval.evaluate(data, **own, **options)) == ["say/k1"]
+
+    noise = np.random.default_rng(1).normal(size=(12, 16))
+    np.savez(tmp_path / "features.npz", ids=[case.id for case in data.cases], features=noise)
+    later = icl_eval.evaluate(load_cohort(tmp_path), **options)
+    assert not {"say/k1", "last"} & rows_by_arm(later).keys()
 
 
 def test_an_earlier_arm_leaves_when_its_examples_are_no_longer_the_nearest(tmp_path):

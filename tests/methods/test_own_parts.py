@@ -253,6 +253,17 @@ def test_two_parts_of_one_name_are_refused(run):
 
     with pytest.raises(InputError, match="name of a built-in"):
         run(select=random)
+    for name, kind in (("copied", "metrics"), ("k", "metrics"), ("oracle", "baseline")):
+        random.name = name
+        with pytest.raises(InputError, match=f"'{name}' .* Rename it"):
+            run(**{kind: random})
+
+
+def test_a_selector_need_not_find_ten_neighbours(run):
+    def one_a_hospital(query, candidates, k):
+        return list({each.case.hospital: each for each in reversed(candidates)}.values())[:k]
+
+    assert len(model_rows(run(select=one_a_hospital, context="feedback"))) == 32
 
 
 def test_module_and_attribute_from_the_command_line_and_a_file(data, cli, tmp_path, monkeypatch):

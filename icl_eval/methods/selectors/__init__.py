@@ -28,11 +28,13 @@ class Selector(Protocol):
         """k of the candidates, in the order to show them. A long prompt loses the last first."""
 
 
-def select(selector: Part, query: Query, candidates: Candidates, k: int) -> Examples:
+def select(
+    selector: Part, query: Query, candidates: Candidates, k: int, *, exactly: bool = True
+) -> Examples:
     if not k:
         return ()
     query, candidates = candidates.offered_to(selector, query)
     examples = candidates.vetted(selector(query, candidates, k), selector)
-    if len(examples) != k:
+    if len(examples) != k and (exactly or not 0 < len(examples) < k):
         raise selector.fault(f"returned {len(examples)} examples for '{query.id}' at k = {k}")
     return examples

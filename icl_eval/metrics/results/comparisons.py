@@ -1,5 +1,6 @@
 """Which arms of a table are compared with which, and the paired tests between them."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -22,6 +23,7 @@ MEANINGS = {
     "model-free": "the best model-free arm",
     BEST_ON_CLINICAL: "the best model-free arm on clinical",
     COPY_NEAREST: "the nearest report, copied",
+    "same-pool": "the best model-free arm with the same pool and features",
     RANDOM: "random examples: the effect of retrieval",
     "swapped-slide": "the same prompt with another patient's slide",
     "plain": "the same without added context or decoding",
@@ -82,6 +84,10 @@ def run_comparisons(
             for key, score in statistics[arm].items()
         }
     )
+    for one in (one for one in pairings if one.kind == "pool_size"):
+        for key, test in _over_examples(one, common, statistics, sample.seed).items():
+            slot = one.arm, one.baseline, key
+            tests[slot] = max(tests[slot], test, key=lambda each: each.p or 2)
     results: dict[Pairing, dict[str, Difference]] = {pairing: {} for pairing in pairings}
     for family in _families(pairings, common).values():
         for key in statistics[family[0].arm]:
@@ -134,6 +140,24 @@ def find_answers(
         )
 
 
+def _over_examples(
+    pairing: Pairing, common: CommonCases, statistics: ByArm, seed: int
+) -> dict[str, Difference]:
+    """The same test with the smaller pool's cases as the units, in place of the patients.
+
+    All queries share one sample of the pool, so its luck does not average out over patients.
+    """
+    sides = (common.arms[name] for name in (pairing.arm, pairing.baseline))
+    smaller = min(sides, key=lambda own: own.arm.pool_size or math.inf)
+    nearest = {
+        row.id: max(zip(row.similarities, row.examples, strict=False), default=(0, row.id))[1]
+        for row in smaller.rows
+    }
+    units = Sample([nearest[case.id] for case in common.cases], seed)
+    ours, theirs = statistics[pairing.arm], statistics[pairing.baseline]
+    return units.differences({key: (theirs[key], ours[key]) for key in ours})
+
+
 def _strength(test: Difference, sign: int) -> tuple[bool, float]:
     return test.is_significant and sign * test.difference > 0, sign * test.difference
 
@@ -163,7 +187,9 @@ def _along_axes(arm: Arm, table: Mapping[Arm, Arm]) -> Iterator[tuple[str, Arm]]
     """For each axis, the first arm of the table that differs in that alone."""
     for axis in (*VARIED_AXES, "run"):
         values = dict.fromkeys(getattr(other, axis) for other in table)
-        if len(values) == 1 or (axis == "selector" and arm.selector == RANDOM):
+        # Random examples are as good from any pool, bar the luck of its one sample.
+        is_random = RANDOM in (arm.selector, arm.method) and axis in ("selector", "pool_size")
+        if len(values) == 1 or is_random:
             continue
         changed: Iterator[dict[str, Any]] = ({axis: value} for value in values)
         siblings = (table.get(replace(arm, **change)) for change in changed)
@@ -185,16 +211,15 @@ def _find(wanted: Arm, table: Mapping[Arm, Arm]) -> Arm | None:
 def _model_free_rivals(
     arm: Arm, rows: Sequence[ArmScores], primary: str, scales: Mapping[str, Scale]
 ) -> Iterator[tuple[str, Arm]]:
-    """Among those that had the same pool and features, where the arm has any."""
+    """The best of the whole table, or a poor pool or encoder would supply an easy rival."""
     free = [row for row in rows if row.arm.kind == "model-free"]
     free = [row for row in free if row.arm.run == arm.run] or free
-    if arm.k or arm.context:
-        free = [
-            row
-            for row in free
-            if row.arm.pool_size == arm.pool_size
-            and (arm.features is None or row.arm.features in (None, arm.features))
-        ]
+    alike = [
+        row
+        for row in free
+        if row.arm.pool_size == arm.pool_size
+        and (arm.features is None or row.arm.features in (None, arm.features))
+    ]
 
     def best(among: Sequence[ArmScores], key: str) -> list[Arm]:
         scored = [row for row in among if key in row.metrics]
@@ -207,6 +232,8 @@ def _model_free_rivals(
         yield from ((kind, rival) for rival in best(free, key))
     copies = [row for row in free if row.arm.method == COPY_NEAREST]
     yield from ((COPY_NEAREST, rival) for rival in best(copies, primary))
+    if (arm.k or arm.context) and best(alike, primary) != best(free, primary):
+        yield from (("same-pool", rival) for rival in best(alike, primary))
 
 
 def _are_rivals(arm: Arm, other: Arm) -> bool:
@@ -223,8 +250,9 @@ def _text_change(pairing: Pairing, arms: Mapping[str, ArmRows]) -> dict[str, Any
         for own in (arms[pairing.arm], arms[pairing.baseline])
     )
     # An arm with no chance in it has one repeat, which every swap is held against.
-    pairs = [(ours.get(slot, ours[slot[0], 0]), text) for slot, text in theirs.items()]
+    found = ((ours.get(slot, ours.get((slot[0], 0))), text) for slot, text in theirs.items())
+    pairs = [(own, text) for own, text in found if own is not None]
     differing = [pair for pair in pairs if pair[0] != pair[1]]
     overlap = rouge_l(*zip(*differing, strict=True)).value if differing else 1
-    changed = len(differing) / len(pairs)
+    changed = len(differing) / max(len(pairs), 1)
     return {"changed": changed, "changed_words": changed * (1 - overlap)}

@@ -1,7 +1,7 @@
 """A table of scores and its parts. scores.json is these types as pydantic writes them."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
@@ -259,6 +259,13 @@ class Scores(Record):
 
         frame = pd.DataFrame(data)
         return frame.assign(warning=self.warning) if self.warning else frame
+
+
+def is_column(name: str) -> bool:
+    """Does a table of scores use this name for something other than a metric?"""
+    others = ("id", "no_input", "signature", "warning", "category", "hospital", "rung", "length")
+    axes = (axis.name for axis in fields(Arm))
+    return name in (*others, *axes, *ArmScores.model_fields, *Audit.model_fields, PRESENT)
 
 
 def flat(estimates: Estimates) -> dict[str, float | None]:
