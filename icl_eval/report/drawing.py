@@ -22,9 +22,10 @@ Point = tuple[float, float]
 BRIGHT = ("#2a6fdb", "#d9541e", "#0f9673", "#b04fc4", "#c29200", "#1ba3c6", "#d6407f", "#74902a")
 MUTED = ("#6b7280", "#a8763e", "#7f8fb8", "#5f9c8f", "#b9728a", "#a39a5c", "#8b7bb0", "#9ca3af")
 # Corners, turn and inner radius. Seven shapes and eight colours repeat only after 56 curves.
-SHAPES = ((12, 0, 1), (4, 0.5, 1), (3, 0, 1), (4, 0, 1), (3, 0.5, 1), (10, 0, 0.5), (8, 0.5, 0.45))
+SHAPES = ((12, 0, 1), (4, 0.5, 1), (3, 0, 1), (4, 0, 1), (3, 0.5, 1), (10, 0, 0.5), (8, 1, 0.45))
 DASHES = (4, 2)  # In line widths.
-SPREAD = 0.6  # The share of a step of the axis over which curves are set apart.
+SPREAD = 0.76  # The share of a step of the axis over which curves are set apart.
+ROOMY = 1 / 55  # Dots that stand closer than this share of the width are drawn smaller.
 MOST_STEPS = 7
 TICK_LETTERS = 56  # So many fit along the bottom.
 
@@ -68,6 +69,8 @@ class Drawing:
     width: float  # x runs from 0 to this.
     x_ticks: Sequence[tuple[float, str]]
     series: Sequence[Series]
+    bands: Sequence[tuple[float, float]] = ()  # The stretch of x that each value owns.
+    dot_size: float = 1
     labels: Sequence[tuple[Point, str]] = ()  # Each stands above its point.
     warning: str | None
 
@@ -95,9 +98,9 @@ def draw_plot(scores: Scores, plot: Plot, key: str) -> Drawing:
     styles = _styles(scores, [*plot.curves, *plot.levels])
     slot = max(steps, 1) / max(16, 2 * len(plot.levels))
     width = steps + slot * (len(plot.levels) + 1) if plot.levels else steps
-    series = []
+    gap, series = SPREAD / max(len(plot.curves), 5), []
     for number, curve in enumerate(plot.curves):
-        x = 0.5 + SPREAD * (number - (len(plot.curves) - 1) / 2) / max(len(plot.curves), 4)
+        x = 0.5 + gap * (number - (len(plot.curves) - 1) / 2)
         places = [
             (plot.values.index(value) + x, row, f", at {plot.along} = {_text(value)}")
             for value, row in curve.points.items()
@@ -117,6 +120,8 @@ def draw_plot(scores: Scores, plot: Plot, key: str) -> Drawing:
         width=width,
         x_ticks=_ticks(map(_text, plot.values), width),
         series=series,
+        bands=[(step + 0.07, step + 0.93) for step in range(steps)],
+        dot_size=min(1, max(0.4, (gap if steps else slot) / width / ROOMY)),
         warning=scores.warning,
     )
 
@@ -128,11 +133,10 @@ def draw_ladder(scores: Scores, subject: ArmScores, key: str) -> Drawing:
     series, labels = [], []
     names = [rung + _size(scores, row) for rung, row in rungs.items()]
     for place, (rung, row) in enumerate(rungs.items()):
-        own = _series(f"{rung}: {row.arm.name}", next(styles), [(place + 0.5, row, "")], key)
-        treads = [Line([(x - 0.42, y), (x + 0.42, y)], 5, 0.4) for (x, y), _ in own.dots]
+        own = _series(f"{rung}: {row.arm.name}", next(styles), [(place + 0.16, row, "")], key)
+        treads = [Line([(x, y), (place + 0.94, y)], 5, 0.45) for (x, y), _ in own.dots]
         series.append(replace(own, lines=[*treads, *own.lines]))
-        if estimate := row.metrics.get(key):
-            labels.append(((place + 0.5, _ends(estimate)[1]), f"{estimate.value:.3f}"))
+        labels += [((place + 0.6, y), f"{y:.3f}") for (_, y), _ in own.dots]
     return Drawing(
         title=title,
         x_title="",

@@ -52,14 +52,15 @@ def save_drawing(drawing: Drawing, paths: Sequence[Path]) -> None:
 
 
 def _copy_marks(drawing: Drawing, axes: Axes) -> None:
+    for band in drawing.bands:
+        axes.axvspan(*band, color="#f3f4f6", linewidth=0, zorder=0)
     for each in drawing.series:
         for line in each.lines:
             looks: dict[str, Any] = {"lw": line.width, "alpha": line.opacity}
             looks |= {"linestyle": _dashes(line.dashes), "solid_capstyle": "butt"}
             axes.plot(*_columns(line.points), color=each.style.colour, **looks)
-        if dots := [dot.at for dot in each.dots]:  # An empty, unclipped line upsets the layout.
-            marks = {"linestyle": "", "label": each.label, "clip_on": False, **_marker(each.style)}
-            axes.plot(*_columns(dots), **marks)
+        dots = _columns([dot.at for dot in each.dots])
+        axes.plot(*dots, linestyle="", label=each.label, **_marker(each.style, drawing.dot_size))
     for point, text in drawing.labels:
         axes.annotate(text, point, (0, 5), textcoords="offset points", ha="center")
     axes.set(xlim=(0, drawing.width), yticks=drawing.y_ticks, ylim=drawing.y_range)
@@ -79,10 +80,10 @@ def _dashes(dashes: tuple[float, ...]) -> Any:
     return (0, dashes) if dashes else "-"
 
 
-def _marker(style: Style) -> dict[str, Any]:
+def _marker(style: Style, size: float = 1) -> dict[str, Any]:
     return {
         "marker": [*style.shape, style.shape[0]],
-        "markersize": 5.5,
+        "markersize": 6 * size,
         "color": style.colour,
         "markerfacecolor": "white" if style.hollow else style.colour,
         "zorder": 3,

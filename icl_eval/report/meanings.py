@@ -1,8 +1,9 @@
 """What an arm is, in a sentence or two, told from its axes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from icl_eval.data.arm import GREEDY, Arm
+from icl_eval.metrics.results.schema import ArmScores, Scores
 from icl_eval.support.errors import count
 
 METHODS = {
@@ -40,10 +41,21 @@ CONTEXT = {
 DECODINGS = {"consensus": "Of one draft for each example, it keeps the one most like the others."}
 
 
-def explain_arms(arms: Sequence[Arm]) -> dict[str, str]:
+def explain_arms(scores: Scores) -> dict[str, str]:
     """By name. The prompt is told only where there are several."""
-    several_prompts = len({arm.prompt for arm in arms} - {None}) > 1
-    return {arm.name: " ".join(_sentences(arm, several_prompts)) for arm in arms}
+    several_prompts = len({row.arm.prompt for row in scores.arms} - {None}) > 1
+    return {
+        row.arm.name: " ".join([*_sentences(row.arm, several_prompts), *_caveats(row, scores.n)])
+        for row in scores.arms
+    }
+
+
+def _caveats(row: ArmScores, cases: int) -> Iterator[str]:
+    share = row.audit.same_hospital
+    if row.arm.method == "random-same-hospital" and share and share.value < 1:  # Version 1 did so.
+        yield f"That holds for only {share.value:.0%} of its reports; the rest are from elsewhere."
+    if row.n < cases:
+        yield f"It is scored on {row.n:,} of the {count(cases, 'case')}."
 
 
 def _sentences(arm: Arm, several_prompts: bool) -> Iterator[str]:

@@ -1,9 +1,10 @@
 """Which arms a plot shows, and where, as `Result.plot` draws them."""
 
+from dataclasses import replace
+
 import pytest
 
 from icl_eval import InputError, load_run, make_report
-from icl_eval.data.arm import Arm
 from icl_eval.report.meanings import explain_arms
 from icl_eval.report.plots import plan_plot, varied_axes
 
@@ -73,10 +74,14 @@ def test_the_page_and_the_exports_are_the_same_bytes_every_time(study, tmp_path)
     assert {"page.html", "bleu4.pdf", "bleu4-ladder.svg"} <= first.keys()
 
 
-def test_an_arm_is_explained_by_its_axes_whatever_its_name():
+def test_an_arm_is_explained_by_its_axes_and_its_rows_whatever_its_name(study):
     axes = {"model": "m", "k": 2, "selector": "mine", "order": "nearest-last", "pool_size": 1000}
-    arm = Arm(name="oracle/k0", kind="model", visual_mode="none", **axes)
-    assert explain_arms([arm]) == {
+    study.add("oracle/k0", visual_mode="none", **axes)
+    study.add("x", kind="control", method="random-same-hospital", step=1)
+    study.rows[-12:] = [replace(row, same_hospital=1.0) for row in study.rows[-12:-4]]
+    assert explain_arms(study.score(metrics=["bleu1"])) == {
         "oracle/k0": "The model with 2 examples, chosen by 'mine', the nearest last. "
-        "It sees no slide. Its pool is 1,000 cases."
+        "It sees no slide. Its pool is 1,000 cases.",
+        "x": "A control: it copies a random report from the query's hospital. That holds for "
+        "only 40% of its reports; the rest are from elsewhere. It is scored on 20 of the 24 cases.",
     }

@@ -1,6 +1,7 @@
 """The data behind the case browser. Each distinct text is stored once."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -30,7 +31,7 @@ class BrowserData:
     def __init__(self, run: Run, example_words: ExampleWords) -> None:
         self._run, self._example_words = run, example_words
         arms = {row.arm.name: row.arm for row in run.scores.arms}
-        self._limit = min(filter(None, (arm.word_limit for arm in arms.values())), default=None)
+        self._limit = _word_limit(run.scores.signature)
         held = [self._words_held(arm) for arm in arms.values() if arm.kind != "imported"]
         self._most_held = None if None in held else max(filter(None, held), default=None)
         self._example_text = cache(self._as_example)
@@ -127,7 +128,7 @@ class BrowserData:
         yield from map(self._example_text, filter(self._is_known, row.examples))
 
     def _words_held(self, arm: Arm) -> int | None:
-        return self._example_words.get(arm.run) if arm.model else arm.word_limit
+        return self._example_words.get(arm.run) if arm.model else self._limit and arm.word_limit
 
     def _is_known(self, id_: str) -> bool:
         """A file of predictions names examples that it does not hold. A run holds them all."""
@@ -141,6 +142,12 @@ class BrowserData:
 
 def _rounded(values: Sequence[float]) -> list[float | None]:
     return [None if math.isnan(value) else round(value, DIGITS) for value in values]
+
+
+def _word_limit(signature: str) -> int | None:
+    """The words of a prediction that any metric read. The scores of version 1 had no limit."""
+    found = re.search(r"\|words:(\d+)", signature)
+    return int(found[1]) if found else None
 
 
 def _cut(signature: str) -> int | None:

@@ -29,6 +29,7 @@ class Frame:
         return " ".join(f"{self.x(x)},{self.y(y)}" for x, y in points)
 
 
-def outline(style: Style) -> str:
+def outline(style: Style, size: float) -> str:
     """A marker's corners, around the origin."""
-    return " ".join(f"{MARKER * x:.1f},{-MARKER * y:.1f}" for x, y in style.shape)
+    radius = MARKER * size
+    return " ".join(f"{radius * x:.1f},{-radius * y:.1f}" for x, y in style.shape)

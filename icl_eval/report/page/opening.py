@@ -12,12 +12,14 @@ from icl_eval.report.drawing import Drawing, draw_ladder
 from icl_eval.report.meanings import explain_arms
 from icl_eval.report.verdict import Verdict, find_verdict
 
+MOST_TIED = 3  # The verdict names no more.
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Opening:
     verdict: Verdict
     meanings: Mapping[str, str]  # Of every arm, by name.
-    best: Sequence[str]  # The arm of the headline, or the arms that tie.
+    best: Sequence[str]  # On each metric of the verdict, with any that tie.
     named: Sequence[str]  # The others that the verdict speaks of, less the ladder's.
     ladder: Sequence[Drawing]  # For each metric of the verdict; none if it has one rung.
 
@@ -27,11 +29,11 @@ class Opening:
         subject, keys = scores[verdict.subject], verdict_metrics(scores.primary, scores.scales)
         rungs = {row.arm.name for row in ladder(scores, subject).values()}
         drawn = [draw_ladder(scores, subject, key) for key in keys if len(rungs) > 1]
-        best = _best(scores, scores.primary)
+        best = list(dict.fromkeys(name for key in keys for name in _best(scores, key)))
         named = {name for answer in scores.answers for name in (answer.arm, answer.baseline)}
-        named |= {*(each.best_arm for each in verdict.systems), *_best(scores, keys[-1])}
+        named |= {each.best_arm for each in verdict.systems}
         named -= {*best, *(rungs if drawn else ())}
-        meanings = explain_arms([row.arm for row in scores.arms])
+        meanings = explain_arms(scores)
         return cls(
             verdict=verdict,
             meanings=meanings,
@@ -43,4 +45,5 @@ class Opening:
 
 def _best(scores: Scores, key: str) -> list[str]:
     rows = ranked(scores.arms, key, scores.scales)
-    return [row.arm.name for row in rows if row.metrics[key].value == rows[0].metrics[key].value]
+    tied = (row for row in rows if row.metrics[key].value == rows[0].metrics[key].value)
+    return [row.arm.name for row in tied][:MOST_TIED]

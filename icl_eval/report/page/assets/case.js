@@ -1,7 +1,7 @@
 // The open case: its reference beside each chosen arm's report, then each arm's examples.
 const BY_RULES = "Rules, not a pathologist, made these marks, and they can be wrong: "
   + "“invented” means only that the rules did not find the same in the reference.";
-const NO_FINDINGS = "Findings are marked when this version of icl-eval scored the clinical metric.";
+const NO_FINDINGS = "No findings are marked, since this version of icl-eval did not score the clinical metric here.";
 
 const scoreText = (value) => value?.toFixed(3) ?? "-";
 

@@ -39,11 +39,12 @@ function searchTerms(search) {
 }
 
 // A short word must start a word, and a number that follows one must end there.
+// "grade 3" also finds "grade: 3" and "grade of 3".
 function patternOf(text) {
   const parts = text.trim().split(/\s+/).map((part) => part.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
   const start = text.length < 4 ? "(?<![a-z0-9])" : "";
   const end = / (\d+|[ivx]+)$/.test(text) ? "(?![0-9iv])" : "";
-  return new RegExp(start + parts.join("[\\s:]+") + end, "i");
+  return new RegExp(start + parts.join("[\\s:]+(?:of\\s+)?") + end, "i");
 }
 
 function isFound(query, report, terms) {
