@@ -15,7 +15,7 @@ function drawCase(query) {
     strip,
     strip && reports[0] && !arms[0].sawViews && caption(`${arms[0].name} saw none of these views.`),
     element("div", "columns",
-      referenceColumn(query, arms[0], reports[0]),
+      referenceColumn(query, reports[0]),
       ...arms.map((arm, place) => armColumn(query, arm, reports[place], copies[place]))),
     marksKey(),
     ...arms.map((arm, place) => reports[place] && examplesOf(query, arm, reports[place], copies[place])),
@@ -46,11 +46,11 @@ function caseHeading(query, arms) {
   );
 }
 
-function referenceColumn(query, arm, report) {
+function referenceColumn(query, report) {
   const text = textOf(data.cases[query]);
   const label = `Only the clinical metric reads past word ${data.cut}`;
   const body = markedText(text, findingSpans(text, report, "truth"), data.cut, label);
-  const marked = data.comparisons.length > 0 && report && `Marked against ${arm.name}.`;
+  const marked = data.comparisons.length > 0 && report && "Marked against the first arm.";
   return element("div", "column",
     element("div", "", element("h4", "", "Reference"), caption(marked)),
     element("div"),
