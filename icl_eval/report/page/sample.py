@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from icl_eval.data.prediction import Prediction
 
-MOST_CHARACTERS = 60_000_000  # Before compression. So many unpack in about a second.
+MOST_CHARACTERS = 40_000_000  # Before compression. That makes about 20 MB of the page.
 ROW_CHARACTERS = 200  # What a report's scores, examples and findings add to its text.
 
 

@@ -12,7 +12,7 @@ from icl_eval.support.errors import count, some
 
 QUALITY = 70
 LARGEST, SMALLEST = 512, 160  # Pixels a side.
-PIXELS = 64_000_000  # Of all views together. As JPEG, that is about 20 MB of the page.
+PIXELS = 48_000_000  # Of all views together. As JPEG, that is about 20 MB of the page.
 log = logging.getLogger(__name__)
 
 
