@@ -49,14 +49,13 @@ class Alignment:
 
     def space(self, left_out: LeftOut, query_units: NDArray[np.float32]) -> Space:
         """For the queries that must leave out these parts of the pool."""
-        from icl_eval.retrieval.report_map import place_reports, predict_reports
+        from icl_eval.retrieval.report_map import place_reports, predict_reports, stress_visible
 
         fitted = self._order[self._cross_fit.usable(left_out)[self._order]][:MOST_FITTED]
         require_enough(len(fitted))
         queries = [at for at, own in enumerate(self._cross_fit.left_out) if own == left_out]
-        reports = place_reports(self._counts, fitted)
-        vectors = predict_reports(
-            self._whiten(self._units[fitted]), reports[fitted], self._whiten(query_units[queries])
-        )
+        slides = self._whiten(self._units[fitted])
+        reports = stress_visible(place_reports(self._counts, fitted), fitted, slides)
+        vectors = predict_reports(slides, reports[fitted], self._whiten(query_units[queries]))
         reports[self._order] += np.random.default_rng(self._seed).normal(0, JITTER, reports.shape)
         return Space(queries, vectors, SlideIndex.build(reports, IndexRecipe(standardise=False)))

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solve
+from scipy.linalg import eigh, solve
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
@@ -63,14 +63,25 @@ class Whitening:
         return _unit((vectors - self.centre) @ self.axes)
 
 
+def stress_visible(reports: Points, fitted: NDArray[np.intp], slides: Points) -> Points:
+    """Weigh each direction among the reports by the share of it that the slides explain.
+
+    A cancer's type shows in a slide, and the side or the wording does not. `slides` are those of
+    the rows `fitted`. The directions are those of a canonical correlation analysis.
+    """
+    own = reports[fitted]
+    explained = own.T @ slides @ _ridge(slides, own)
+    shares, directions = eigh(explained, own.T @ own + np.eye(own.shape[1]))
+    return _unit(reports @ directions * shares)
+
+
 def predict_reports(slides: Points, reports: Points, queries: Points) -> Points:
     """Kernel ridge regression. The first rows are its landmarks, so give them in a random order.
 
     A linear guess at the report comes first. Beside the slide, it tells the kernel which of the
     differences between slides matter.
     """
-    penalty = LINEAR_PENALTY * np.eye(slides.shape[1])
-    linear = solve(slides.T @ slides + penalty, slides.T @ reports, assume_a="pos")
+    linear = _ridge(slides, reports)
     slides, queries = (_unit(np.hstack([own, _unit(own @ linear)])) for own in (slides, queries))
     landmarks = slides[:LANDMARKS]
 
@@ -87,6 +98,11 @@ def predict_reports(slides: Points, reports: Points, queries: Points) -> Points:
         targets += block.T @ their_reports
     weights = solve(system, targets, assume_a="pos")
     return np.vstack([kernel(block) @ weights for block in _blocks(queries)])
+
+
+def _ridge(slides: Points, reports: Points) -> Points:
+    penalty = LINEAR_PENALTY * np.eye(slides.shape[1])
+    return solve(slides.T @ slides + penalty, slides.T @ reports, assume_a="pos")
 
 
 def _axes(matrix: Any, most: int) -> tuple[Points, Points]:
