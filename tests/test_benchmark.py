@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import runpy
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -15,6 +16,7 @@ from icl_eval.benchmark import building
 from icl_eval.benchmark.git import open_snapshot
 from icl_eval.benchmark.sources import FEATURES, REPORTS
 from icl_eval.benchmark.tracks import TRACKS, draw_splits
+from tests.cohorts import Echo
 from tests.repositories import (
     EMBEDDINGS,
     as_options,
@@ -165,3 +167,22 @@ def test_a_hospital_stays_whole_and_a_tiny_cohort_still_has_a_test_split():
 
     assert len({(case.hospital, splits[case.id]) for case in cases}) == 4
     assert Counter(splits.values())["test"] == 2
+
+
+def test_the_results_page_takes_more_rows_but_only_from_their_own_track(clones, tmp_path):
+    folder = tmp_path / "experiments" / "tcga"
+    build(folder / "data", clones)
+    for name in ("results.py", "patients.yaml", "hospitals.yaml"):
+        shutil.copy(EXPERIMENTS / name, folder)
+    run = icl_eval.run_experiment(
+        folder / "patients.yaml", model=Echo(), k=[2], select=["random"], metrics=["bleu"]
+    )
+    section = runpy.run_path(str(folder / "results.py"))["section"]
+
+    lines = [line for line in section("patients", [str(run.folder)]) if "`echo/k2`" in line]
+
+    assert f"| {run.scores['echo/k2'].metrics['bleu4'].value:.3f} (" in lines[0]
+    assert "patients.yaml --model echo --k 2 --select random`" in lines[0]
+    assert [line.split(" | ")[2] for line in lines[1:]] == ["BLEU-4", "`clinical`"]
+    with pytest.raises(icl_eval.InputError, match=r"not a run of hospitals\.yaml"):
+        list(section("hospitals", [str(run.folder)]))

@@ -10,6 +10,7 @@ import logging
 import os
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -102,7 +103,9 @@ def more_rows(track: str, source: str, base: icl_eval.Result) -> Iterator[Row]:
             usual = (None, "", "default", "greedy", "nearest")
             given = [w for n, v in options.items() if v not in usual for w in (f"--{n}", str(v))]
             command = shlex.join(["icl-eval", "run", f"experiments/tcga/{track}.yaml", *given])
-            yield Row(f"{folder}:{arm.name}", scores, command)
+            name = arm.name.replace(arm.model, Path(arm.model).name)  # The command has its path.
+            short = scores.model_copy(update={"arm": replace(arm, name=name)})
+            yield Row(f"{folder}:{arm.name}", short, command)
 
 
 def tests(rows: Sequence[Row], rival: Row, key: str) -> Iterator[str]:

@@ -93,7 +93,7 @@ def _record_commits(folder: Path, commits: Mapping[str, str]) -> None:
 
 def _fetch_bags(folder: Path, slides: Snapshot, names: Sequence[str]) -> None:
     wanted = [name for name in names if not _bag(folder, name).is_file()]
-    log.info("Fetching the features of %d of %s.", len(wanted), count(len(names), "slide"))
+    log.info("Slides to fetch: %d of %d.", len(wanted), len(names))
     with progress("Fetching features", len(wanted)) as advance, TemporaryDirectory() as scratch:
         for at in range(0, len(wanted), SLIDES_AT_ONCE):
             batch = wanted[at : at + SLIDES_AT_ONCE]
