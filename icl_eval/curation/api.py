@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from icl_eval.backbones.answers import AnswerLog
-from icl_eval.backbones.asking import Asker
+from icl_eval.backbones.fetcher import AnswerFetcher
 from icl_eval.backbones.loading import ModelSpec, open_models
 from icl_eval.backbones.protocol import Model, ModelOptions
 from icl_eval.curation.classifier import fit_classifier
@@ -114,8 +114,8 @@ def curate(
         texts, rejected = _clean(paired, pages, workspace)
         reports = texts
         if writer:
-            asker = Asker(writer, AnswerLog(folder / "answers"))
-            summariser = Summariser(asker=asker, prompt=template, max_new_tokens=max_new_tokens)
+            fetcher = AnswerFetcher(writer, AnswerLog(folder / "answers"))
+            summariser = Summariser(fetcher=fetcher, prompt=template, max_new_tokens=max_new_tokens)
             with closing(writer):
                 summaries = summariser.summarise(texts)
             reports, flawed = _check(paired, texts, summaries, classifier, workspace)

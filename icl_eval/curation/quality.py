@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from icl_eval.curation.claims import compare_findings
 from icl_eval.curation.numbers import absent_numbers
-from icl_eval.curation.wording import Comparison
+from icl_eval.curation.word_changes import WordChanges
 from icl_eval.support.errors import some
 
 # The limits of the default filter, chosen on the development half of the benchmark.
@@ -76,12 +76,12 @@ def unusable(summary: str, finish: str = "stop") -> str:
 
 
 def measure(source: str, summary: str) -> list[Signal]:
-    found, wording = compare_findings(source, summary), Comparison(source, summary)
+    found, changes = compare_findings(source, summary), WordChanges(source, summary)
     numbers, sums = absent_numbers(source, summary)
-    rivals = wording.rival_words()
-    reversal, turned = wording.reversal()
-    misplaced, part = wording.wrong_part()
-    new_share, new = wording.new_words()
+    rivals = changes.rival_words()
+    reversal, turned = changes.reversal()
+    misplaced, part = changes.wrong_part()
+    new_share, new = changes.new_words()
     # A report that repeats itself, part after part, may be summarised the same way.
     repeated = max(0, _repeated_share(summary) - _repeated_share(source) / 2)
     hints = (

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from icl_eval.backbones.asking import Asker, Question
+from icl_eval.backbones.fetcher import AnswerFetcher, Question
 from icl_eval.backbones.protocol import Failure, Generation
 from icl_eval.prompting.messages import Messages, text_of
 from icl_eval.prompting.template import Template
@@ -29,7 +29,7 @@ def load_summary_prompt(name: StrPath) -> Template:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Summariser:
-    asker: Asker
+    fetcher: AnswerFetcher
     prompt: Template
     max_new_tokens: int
 
@@ -60,7 +60,7 @@ class Summariser:
             for text in texts
         ]
         with progress("Summarising", len(questions)) as advance:
-            for place, reply in self.asker.ask(questions):
+            for place, reply in self.fetcher.ask(questions):
                 advance(1)
                 yield texts[place], reply.result
 

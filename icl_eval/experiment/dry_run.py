@@ -7,7 +7,7 @@ from typing import Any
 
 from icl_eval.backbones.loading import ModelSpec, ModelSpecs
 from icl_eval.data.dataset import Dataset
-from icl_eval.experiment.generation import Generator
+from icl_eval.experiment.generation import ModelRows
 from icl_eval.experiment.plan import make_plan
 from icl_eval.experiment.resuming import Earlier
 from icl_eval.methods.pipeline import Pending
@@ -50,7 +50,7 @@ def dry_run(
     processes().require_one("run --dry-run")
     with claim(None) as empty:
         earlier = Earlier.of(empty if out is None else RunFolder(out))
-        generator = Generator(make_plan(data, model, context_model, settings, earlier, views=None))
+        generator = ModelRows(make_plan(data, model, context_model, settings, earlier, views=None))
         saved = {sweep.pipeline.model.name: len(sweep.saved) for sweep in generator.sweeps}
         pending: dict[str, list[Pending]] = defaultdict(list, {name: [] for name in saved})
         for each in generator.pending():

@@ -29,7 +29,7 @@ class Sweep:
     missing: Sequence[Job]
 
 
-class Generator:
+class ModelRows:
     """Making one calls no model and writes nothing."""
 
     def __init__(self, plan: Plan) -> None:

@@ -14,7 +14,7 @@ from icl_eval.experiment.rows import shared
 from icl_eval.methods.parts import ALIGNED, NEAREST
 from icl_eval.methods.selectors import select
 from icl_eval.metrics.results.schema import RetrievalQuality
-from icl_eval.metrics.statistics.sample import Sample
+from icl_eval.metrics.statistics.sample import Resampler
 from icl_eval.metrics.statistics.totals import mean_of
 from icl_eval.retrieval.pools import Pools
 
@@ -39,7 +39,7 @@ def retrieval_quality(plan: Plan) -> tuple[RetrievalQuality, ...]:
                 for case, examples in zip(queries, chosen, strict=True)
             ]
             shares[arm, name] = mean_of(values, partial=True)
-    estimates = Sample([case.patient for case in queries], plan.settings.seed).estimates(shares)
+    estimates = Resampler([case.patient for case in queries], plan.settings.seed).estimates(shares)
     chance = cache(lambda size, name: _chance(pools, size, name) if name in columns else None)
     found = []
     for arm in searches:

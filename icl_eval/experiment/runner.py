@@ -8,7 +8,7 @@ from typing import Any
 from icl_eval.backbones.loading import ModelSpec, ModelSpecs
 from icl_eval.data.dataset import Dataset
 from icl_eval.data.prediction import FailedCase
-from icl_eval.experiment.generation import Generator, Row
+from icl_eval.experiment.generation import ModelRows, Row
 from icl_eval.experiment.plan import Plan, make_plan
 from icl_eval.experiment.records import gather, rows_lost, rows_until_replaced, rows_without_models
 from icl_eval.experiment.resuming import Earlier
@@ -56,7 +56,7 @@ def evaluate(
 
 def _generate(plan: Plan, others: Sequence[Row]) -> list[Row]:
     """The rows of the model arms. The folder holds each as soon as it arrives."""
-    generator, folder, is_main = Generator(plan), plan.earlier.folder, processes().is_main
+    generator, folder, is_main = ModelRows(plan), plan.earlier.folder, processes().is_main
     processes().wait()  # Every process has read the folder before any writes to it.
     if generator.is_done:
         if plan.jobs:

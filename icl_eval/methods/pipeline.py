@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from icl_eval.backbones.answers import AnswerLog
-from icl_eval.backbones.asking import Asker, Question, Reply
+from icl_eval.backbones.fetcher import AnswerFetcher, Question, Reply
 from icl_eval.backbones.protocol import Failure, Generation, Model, Request
 from icl_eval.data.arm import GREEDY, VisualMode
 from icl_eval.data.features.bags import Bags
@@ -96,11 +96,13 @@ class Pipeline:
         writer: Model | None = None,
     ) -> None:
         self.model, self._materials = model, materials
-        self._asker = Asker(model, answers, materials.bags if model.checkpoint else None)
+        self._fetcher = AnswerFetcher(model, answers, materials.bags if model.checkpoint else None)
         self._composers = {name: materials.composer(model, name) for name in materials.templates}
         self._writer = NoteWriter(
-            writer=self._asker if writer in (None, model) else Asker(writer or model, answers),
-            drafter=self._asker,
+            writer=self._fetcher
+            if writer in (None, model)
+            else AnswerFetcher(writer or model, answers),
+            drafter=self._fetcher,
             composers=self._composers,
             draft_tokens=materials.max_new_tokens,
             words=materials.example_words,
@@ -114,7 +116,7 @@ class Pipeline:
         notes = self.notes(job)
         if not all(isinstance(note, str) for note in notes.values()):
             return None
-        replies = list(map(self._asker.saved, self._questions_of(job)))
+        replies = list(map(self._fetcher.saved, self._questions_of(job)))
         if None in replies:
             return None
         return self._settle(job, [reply for reply in replies if reply])
@@ -125,17 +127,17 @@ class Pipeline:
         for job in jobs:
             notes = self.notes(job)
             if all(isinstance(note, str) for note in notes.values()):
-                requests = self._asker.pending(self._questions_of(job))
+                requests = self._fetcher.pending(self._questions_of(job))
                 found += [_pending(self.model, request) for request in requests]
             elif not any(isinstance(note, Failure) for note in notes.values()):
                 unwritten |= {each: None for each in self._wanted(job) if not self._notes[each]}
                 found += self._without_notes(job)
         words = 2 * self._materials.max_new_tokens  # A draft and a report, at most.
-        for asker, each in self._writer.pending(unwritten):
+        for fetcher, each in self._writer.pending(unwritten):
             found.append(
-                _pending(asker.model, each)
+                _pending(fetcher.model, each)
                 if isinstance(each, Request)
-                else Pending(asker.model.name, each, [], words, NOTE_TOKENS)
+                else Pending(fetcher.model.name, each, [], words, NOTE_TOKENS)
             )
         return list({(each.model, each.key): each for each in found}.values())
 
@@ -168,7 +170,7 @@ class Pipeline:
             else:
                 owners += [(job, draft) for draft in range(len(job.example_sets))]
         replies: dict[Job, dict[int, Reply]] = defaultdict(dict)
-        for place, reply in self._asker.ask([self._questions_of(j)[at] for j, at in owners]):
+        for place, reply in self._fetcher.ask([self._questions_of(j)[at] for j, at in owners]):
             job, draft = owners[place]
             replies[job][draft] = reply
             if len(replies[job]) == len(job.example_sets):
@@ -208,7 +210,7 @@ class Pipeline:
 
     def _without_notes(self, job: Job) -> Iterator[Pending]:
         composer = self._composers[job.arm.prompt or "default"]
-        is_own = composer.visuals is not no_visuals or composer.fields or not self._asker.reusable
+        is_own = composer.visuals is not no_visuals or composer.fields or not self._fetcher.reusable
         for draft, examples in enumerate(job.example_sets):
             key = (
                 (job.query.id, job.slide.id) if is_own else None,

@@ -7,7 +7,7 @@ from icl_eval.metrics.base import Pairs, Rules, Scale
 from icl_eval.metrics.statistics.totals import Statistics, mean_of
 
 if TYPE_CHECKING:
-    from icl_eval.ratings.asking import Rater
+    from icl_eval.ratings.judge_model import Rater
 
 
 class Judge:
@@ -34,7 +34,7 @@ class Judge:
 
     def _rater(self, rules: Rules) -> "Rater":
         # Looking up any metric's key loads this file, and must not wait for the backbones.
-        from icl_eval.ratings.asking import Rater
+        from icl_eval.ratings.judge_model import Rater
 
         self._opened = self._opened or Rater(rules)
         return self._opened

@@ -12,7 +12,7 @@ from icl_eval.metrics.api import ScoreOptions
 from icl_eval.metrics.results.notes import ENOUGH_PATIENTS
 from icl_eval.metrics.scorer import Scorer
 from icl_eval.metrics.statistics.bootstrap import Estimate, holm
-from icl_eval.metrics.statistics.sample import Sample
+from icl_eval.metrics.statistics.sample import Resampler
 from icl_eval.metrics.statistics.totals import Floats, Statistics, mean_of
 from icl_eval.ratings.agreement import ordinal_alpha, pearson, spearman, weighted_kappa
 from icl_eval.ratings.filled_sheets import read_sheets
@@ -43,8 +43,8 @@ def read_ratings(
     scores = _metric_scores(known, codes, scorer)
 
     patients = {code: case.patient for case in known.cases for code in case.items.values()}
-    items = Sample([patients[code] for code in codes], scorer.seed)
-    cases = Sample([case.patient for case in known.cases], scorer.seed)
+    items = Resampler([patients[code] for code in codes], scorer.seed)
+    cases = Resampler([case.patient for case in known.cases], scorer.seed)
     by_arm = _by_arm(known, dict(zip(codes, means.tolist(), strict=True)))
     estimates = cases.estimates(by_arm)
     columns = {"rating": means} | {f"rating:{name}": own for name, own in ratings.items()} | scores
@@ -79,7 +79,9 @@ def _by_arm(key: Key, means: Mapping[str, float]) -> dict[str, Statistics]:
     return {arm: of(arm) for arm in key.arms}
 
 
-def _tests(by_arm: Mapping[str, Statistics], against: str | None, cases: Sample) -> list[ArmTest]:
+def _tests(
+    by_arm: Mapping[str, Statistics], against: str | None, cases: Resampler
+) -> list[ArmTest]:
     """Holm's family is all of them."""
     others = [(against, arm) for arm in by_arm if against is not None and arm != against]
     pairs = combinations(by_arm, 2) if against is None else others
@@ -90,23 +92,23 @@ def _tests(by_arm: Mapping[str, Statistics], against: str | None, cases: Sample)
     ]
 
 
-def _rater_pairs(ratings: Mapping[str, Floats], items: Sample) -> Iterator[RaterPair]:
+def _rater_pairs(ratings: Mapping[str, Floats], items: Resampler) -> Iterator[RaterPair]:
     for (first, ours), (second, theirs) in combinations(ratings.items(), 2):
         if shared := int((~np.isnan(ours + theirs)).sum()):
             kappa = _estimate(weighted_kappa(ours, theirs), items)
             yield RaterPair(first, second, shared, int((ours == theirs).sum()) / shared, kappa)
 
 
-def _correlation(name: str, scores: Floats, means: Floats, items: Sample) -> Correlation:
+def _correlation(name: str, scores: Floats, means: Floats, items: Resampler) -> Correlation:
     found = (_estimate(kind(scores, means), items) for kind in (pearson, spearman))
     return Correlation(name, int((~np.isnan(scores)).sum()), *found)
 
 
-def _estimate(statistics: Statistics | None, items: Sample) -> Estimate | None:
+def _estimate(statistics: Statistics | None, items: Resampler) -> Estimate | None:
     return None if statistics is None else items.estimates({"": statistics})[""]
 
 
-def _notes(key: Key, ratings: Floats, items: Sample) -> Iterator[str]:
+def _notes(key: Key, ratings: Floats, items: Resampler) -> Iterator[str]:
     given = ~np.isnan(ratings)
     if unrated := len(key.items) - given.shape[1]:
         yield f"Left out, having no rating: {count(unrated, 'report')} of {len(key.items):,}."

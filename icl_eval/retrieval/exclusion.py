@@ -1,7 +1,7 @@
 """Which pool cases a query may not see. Every arm's examples pass through here."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +33,16 @@ class Exclusions:
 
     def bars(self, query: int, place: int) -> bool:
         return any(of_pool[place] == of_query[query] for of_pool, of_query in self._codes)
+
+    def shared_bars(
+        self, queries: NDArray[np.intp]
+    ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+        """Queries of one hospital or patient, with the pool less that, where much is barred."""
+        of_pool, of_query = self._codes[-1]
+        codes, sizes = np.unique(of_query[queries], return_counts=True)
+        barred = np.bincount(of_pool, minlength=of_query.max(initial=0) + 1)[codes]
+        for code in codes[sizes * barred > self._pool_size]:
+            yield queries[of_query[queries] == code], np.flatnonzero(of_pool != code)
 
     def available(self) -> NDArray[np.intp]:
         """How many pool cases each query may see."""

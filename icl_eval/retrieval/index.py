@@ -90,17 +90,36 @@ class SlideIndex:
             step = max(CANDIDATES_AT_ONCE // fetch, 32)
             for rows in np.split(waiting, range(step, len(waiting), step)):
                 places = self._candidates(queries[rows], fetch)
-                places[~exclusions.allowed(rows[:, np.newaxis], places)] = -1
-                best = self._rank(queries[rows], places, k)
-                found[rows, : best.shape[1]] = best
+                self._keep_best(found, rows, places, queries, exclusions)
             if fetch == len(self.units):
                 break
+            waiting = waiting[(found[waiting] >= 0).sum(axis=1) < wanted[waiting]]
+            # Widening the search past a whole large hospital costs more than leaving it out.
+            for rows, among in exclusions.shared_bars(waiting):
+                depth, metric = min(fetch, len(among)), load_faiss().METRIC_INNER_PRODUCT
+                places = among[load_faiss().knn(queries[rows], self.units[among], depth, metric)[1]]
+                self._keep_best(found, rows, places, queries, exclusions)
             waiting = waiting[(found[waiting] >= 0).sum(axis=1) < wanted[waiting]]
             fetch *= 4
         return found
 
     def similarities(self, query: NDArray[np.float32], places: Any) -> NDArray[np.float64]:
         return np.asarray((self.units[places] * query.astype(np.float64)).sum(axis=-1))
+
+    def _keep_best(
+        self,
+        found: NDArray[np.intp],
+        rows: NDArray[np.intp],
+        places: NDArray[np.intp],
+        queries: NDArray[np.float32],
+        exclusions: Exclusions,
+    ) -> None:
+        places[~exclusions.allowed(rows[:, np.newaxis], places)] = -1
+        step = max(CANDIDATES_AT_ONCE // places.shape[1], 32)
+        for at in range(0, len(rows), step):
+            some = rows[at : at + step]
+            best = self._rank(queries[some], places[at : at + step], found.shape[1])
+            found[some, : best.shape[1]] = best
 
     def _candidates(self, queries: NDArray[np.float32], fetch: int) -> NDArray[np.intp]:
         faiss = load_faiss()

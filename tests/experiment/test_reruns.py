@@ -312,11 +312,11 @@ def test_thoughts_are_kept_and_not_scored(tmp_path):
 
 
 def test_a_prompt_is_rendered_and_hashed_once(tmp_path, monkeypatch):
-    from icl_eval.backbones import asking
+    from icl_eval.backbones import fetcher
     from icl_eval.prompting.composer import Composer
 
     calls, model = [], Echo()
-    for owner, name in ((Composer, "messages"), (asking, "answer_key")):
+    for owner, name in ((Composer, "messages"), (fetcher, "answer_key")):
         real = getattr(owner, name)
         monkeypatch.setattr(
             owner, name, lambda *a, f=real, n=name, **k: calls.append(n) or f(*a, **k)

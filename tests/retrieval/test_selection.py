@@ -81,6 +81,24 @@ def test_neighbours_equal_brute_force_and_no_selector_breaks_an_exclusion(
             assert set(places(examples)) <= set(places(more))
 
 
+def test_a_dominant_hospital_is_left_out_of_the_search_rather_than_searched_past(monkeypatch):
+    rng = np.random.default_rng(0)
+    hospitals = (np.arange(400) >= 360).astype(int)
+    vectors = rng.normal(size=(400, 8)) + 6 * hospitals[:, None]
+    distances = cdist(zscore(vectors), zscore(vectors), "cosine") + 9 * (
+        hospitals[:, None] == hospitals
+    )
+    depths, candidates = [], SlideIndex._candidates
+    monkeypatch.setattr(
+        SlideIndex, "_candidates", lambda *given: depths.append(given[2]) or candidates(*given)
+    )
+
+    found = chosen(pools_of(vectors, range(400), hospitals, "hospital"), "nearest", 3)
+
+    assert list(map(places, found)) == distances.argsort(axis=1)[:, :3].tolist()
+    assert max(depths) < 20
+
+
 def test_random_examples_are_uniform_and_follow_the_seed():
     vectors = np.random.default_rng(0).normal(size=(10, 4))
     draws = [

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from icl_eval.backbones.asking import Asker, Question, Reply
+from icl_eval.backbones.fetcher import AnswerFetcher, Question, Reply
 from icl_eval.backbones.protocol import Failure, Generation, Request
 from icl_eval.data.tables import read_text
 from icl_eval.methods.context import NoteRequest
@@ -28,8 +28,8 @@ Wanted = tuple[NoteRequest, str]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NoteWriter:
-    writer: Asker
-    drafter: Asker  # The model under test.
+    writer: AnswerFetcher
+    drafter: AnswerFetcher  # The model under test.
     composers: Mapping[str, Composer]  # The drafter's, by prompt.
     draft_tokens: int
     words: int
@@ -49,7 +49,9 @@ class NoteWriter:
         reply = self.writer.saved(question)
         return reply and _usable(reply.result, file)
 
-    def pending(self, wanted: Collection[Wanted]) -> Iterator[tuple[Asker, Request | Wanted]]:
+    def pending(
+        self, wanted: Collection[Wanted]
+    ) -> Iterator[tuple[AnswerFetcher, Request | Wanted]]:
         """What is still to ask. A note that waits for its draft has no request yet."""
         for each in wanted:
             question = self._question(each, self.drafter.saved)

@@ -1,11 +1,10 @@
 """The `clinical` metric: how much of the reference's diagnosis a prediction states, and no more."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from icl_eval.metrics.clinical.details import Comparison, compare_details, share_kept
+from icl_eval.metrics.clinical.details import FieldMatch, compare_details, share_kept
 from icl_eval.metrics.clinical.diagnosis_credit import NEAR, compare_diagnoses
 from icl_eval.metrics.clinical.findings import extract_findings
 from icl_eval.metrics.clinical.lexicon import Lexicon, load_lexicon
@@ -20,7 +19,6 @@ GRAVE_ERRORS = {  # By field.
     "margins": "margins",
     "nodes": "nodes",
 }
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,9 +26,9 @@ class Explanation:
     score: float
     # The credit for each of WEIGHTS that the reference speaks to, and what 'details' leave of it.
     parts: Mapping[str, float]
-    matched: tuple[Comparison, ...]  # Both state it, and they agree wholly or nearly.
-    missed: tuple[Comparison, ...]  # The reference states it; the prediction omits or denies it.
-    invented: tuple[Comparison, ...]  # The prediction states it, and the reference does not.
+    matched: tuple[FieldMatch, ...]  # Both state it, and they agree wholly or nearly.
+    missed: tuple[FieldMatch, ...]  # The reference states it; the prediction omits or denies it.
+    invented: tuple[FieldMatch, ...]  # The prediction states it, and the reference does not.
     grave_errors: tuple[str, ...]  # Of GRAVE_ERRORS.
 
 
@@ -40,16 +38,7 @@ def clinical_signature() -> str:
 
 def clinical_agreement(predictions: Sequence[str], references: Sequence[str]) -> list[float]:
     """A score in [0, 1] for each pair."""
-    scores = [score for score, _ in _results(predictions, references)]
-    distinct = set(references)
-    if unreadable := sum(not extract_findings(text).stated() for text in distinct):
-        log.warning(
-            "clinical: no finding was recognised in %s of %d. Such a case is compared by its "
-            "words alone. The lexicon is in English.",
-            count(unreadable, "reference"),
-            len(distinct),
-        )
-    return scores
+    return [score for score, _ in _results(predictions, references)]
 
 
 def grave_errors(predictions: Sequence[str], references: Sequence[str]) -> list[tuple[str, ...]]:
@@ -88,7 +77,7 @@ def explain(prediction: str, reference: str) -> Explanation:
     )
 
 
-def _compare(prediction: str, reference: str) -> tuple[float, dict[str, float], list[Comparison]]:
+def _compare(prediction: str, reference: str) -> tuple[float, dict[str, float], list[FieldMatch]]:
     said, truth = extract_findings(prediction), extract_findings(reference)
     parts, diagnosis = compare_diagnoses(said, truth)
     rest = compare_details(said, truth)
@@ -103,13 +92,13 @@ def _compare(prediction: str, reference: str) -> tuple[float, dict[str, float], 
     return score, parts | {"details": kept}, diagnosis + rest
 
 
-def _grave(comparisons: Sequence[Comparison]) -> tuple[str, ...]:
+def _grave(comparisons: Sequence[FieldMatch]) -> tuple[str, ...]:
     return tuple(
         GRAVE_ERRORS[c.field] for c in comparisons if c.field in GRAVE_ERRORS and c.is_contradiction
     )
 
 
-def _is_match(comparison: Comparison) -> bool:
+def _is_match(comparison: FieldMatch) -> bool:
     """A neighbouring grade or stage costs less than a far one, but it is not the same."""
     return comparison.credit >= (NEAR if comparison.field in WEIGHTS else 0.75)
 

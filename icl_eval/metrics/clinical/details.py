@@ -44,7 +44,7 @@ _LESS_EXACT = 0.05  # As pT2 is for pT2a.
 _GRADES = {"1": 1, "low": 1.2, "2": 2, "3": 3, "high": 3.2, "4": 4}
 
 
-class Comparison(NamedTuple):
+class FieldMatch(NamedTuple):
     field: str  # One of findings.FIELDS, 'origin', 'organism', 'wording' or 'other'.
     predicted: Finding | None
     reference: Finding | None
@@ -55,7 +55,7 @@ class Comparison(NamedTuple):
         return bool(self.predicted and self.reference and not self.credit)
 
 
-def compare_details(said: Findings, truth: Findings) -> list[Comparison]:
+def compare_details(said: Findings, truth: Findings) -> list[FieldMatch]:
     return [
         *_compare_fields(said, truth),
         *compare_named("organism", said.organisms, truth.organisms),
@@ -63,7 +63,7 @@ def compare_details(said: Findings, truth: Findings) -> list[Comparison]:
     ]
 
 
-def _compare_fields(said: Findings, truth: Findings) -> Iterator[Comparison]:
+def _compare_fields(said: Findings, truth: Findings) -> Iterator[FieldMatch]:
     for name in _FIELDS:
         ours, theirs = getattr(said, name), getattr(truth, name)
         if name == "gleason":
@@ -71,9 +71,9 @@ def _compare_fields(said: Findings, truth: Findings) -> Iterator[Comparison]:
         elif name == "nodes_positive":  # A count of 0 says no more than `nodes`.
             ours, theirs = (each if each and each.value != "0" else None for each in (ours, theirs))
         if ours and theirs:
-            yield Comparison(name, ours, theirs, 1 - _distance(name, ours.value, theirs.value))
+            yield FieldMatch(name, ours, theirs, 1 - _distance(name, ours.value, theirs.value))
         elif ours or theirs:
-            yield Comparison(name, ours, theirs, 0.0)
+            yield FieldMatch(name, ours, theirs, 0.0)
 
 
 def _score_or_group(findings: Findings) -> Finding | None:
@@ -83,7 +83,7 @@ def _score_or_group(findings: Findings) -> Finding | None:
     return score
 
 
-def _compare_others(said: Findings, truth: Findings) -> Iterator[Comparison]:
+def _compare_others(said: Findings, truth: Findings) -> Iterator[FieldMatch]:
     """Features, and the diagnoses that are not compared as the main one."""
     said_main, true_main = said.leading, truth.leading
     is_typed = specific_type(true_main) is not None
@@ -94,7 +94,7 @@ def _compare_others(said: Findings, truth: Findings) -> Iterator[Comparison]:
             if main and name in main.type.lineage:
                 others.setdefault(name, Finding(name, main.span))
     denied = (
-        Comparison("other", said.own_words[stem], word, 0.0)
+        FieldMatch("other", said.own_words[stem], word, 0.0)
         for stem, word in truth.own_words.items()
         if stem in said.own_words and is_denial(word) != is_denial(said.own_words[stem])
     )
@@ -113,19 +113,19 @@ def _others(findings: Findings, main: Diagnosis | None) -> dict[str, Finding]:
 
 def compare_named(
     field: str, said: Mapping[str, Finding], truth: Mapping[str, Finding]
-) -> Iterator[Comparison]:
+) -> Iterator[FieldMatch]:
     """Of things that are either present or not."""
     for name in {**truth, **said}:
         ours, theirs = said.get(name), truth.get(name)
         agree = ours and theirs and is_denial(ours) == is_denial(theirs)
-        yield Comparison(field, ours, theirs, float(bool(agree)))
+        yield FieldMatch(field, ours, theirs, float(bool(agree)))
 
 
 def is_denial(finding: Finding) -> bool:
     return finding.value.startswith("no ")
 
 
-def share_kept(comparisons: list[Comparison]) -> float:
+def share_kept(comparisons: list[FieldMatch]) -> float:
     """What is left of the score after each finding has taken its cost."""
     kept, stated, missing = 1.0, 1.0, 0.0  # The diagnosis counts as one finding stated.
     # A long report has dozens of minor findings, so each further one counts for less.

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from icl_eval.metrics.clinical.details import Comparison, compare_named, is_denial
+from icl_eval.metrics.clinical.details import FieldMatch, compare_named, is_denial
 from icl_eval.metrics.clinical.diagnosis import Diagnosis, is_tumour, specific_type
 from icl_eval.metrics.clinical.finding import Finding
 from icl_eval.metrics.clinical.findings import Findings
@@ -26,7 +26,7 @@ _FEW_OWN_WORDS = 0.04
 _OWN_WORDS_OF_CONDITION = 0.3  # 'Stasis dermatitis' and 'perioral dermatitis' are two diseases.
 
 
-def compare_diagnoses(said: Findings, truth: Findings) -> tuple[dict[str, float], list[Comparison]]:
+def compare_diagnoses(said: Findings, truth: Findings) -> tuple[dict[str, float], list[FieldMatch]]:
     """The credit for each part that the reference speaks to, and the comparisons behind it."""
     organ = _field("organ", said.organ, truth.organ)
     behaviour = _field("behaviour", _behaviour(said), _behaviour(truth))
@@ -59,11 +59,11 @@ def compare_diagnoses(said: Findings, truth: Findings) -> tuple[dict[str, float]
     return parts, [organ, behaviour, kind, *expected_words]
 
 
-def _kind(said: Diagnosis | None, truth: Diagnosis | None, behaviour: Comparison) -> Comparison:
+def _kind(said: Diagnosis | None, truth: Diagnosis | None, behaviour: FieldMatch) -> FieldMatch:
     credit = _type_credit(said.type, truth.type) if said and truth else 0.0
     if truth and truth.type.name == _NORMAL and not specific_type(said):
         credit = _NOTHING_FOUND * (behaviour.credit == 1)
-    return Comparison(_TYPE, specific_type(said), specific_type(truth), credit)
+    return FieldMatch(_TYPE, specific_type(said), specific_type(truth), credit)
 
 
 def _affirmed(findings: Findings) -> dict[str, Finding]:
@@ -89,7 +89,7 @@ def _is_family(main: Diagnosis | None) -> bool:
     return main is not None and main.type.name in load_lexicon().families
 
 
-def _overlap(words: Sequence[Comparison]) -> float:
+def _overlap(words: Sequence[FieldMatch]) -> float:
     """The F-measure in which a missing word counts four times as much as a spare one."""
     shared = sum(each.credit for each in words)
     expected = sum(bool(each.reference) for each in words)
@@ -102,7 +102,7 @@ def _behaviour(findings: Findings) -> Finding | None:
     return Finding(main.type.behaviour, main.span, main.hedged) if main else findings.behaviour
 
 
-def _field(name: str, said: Finding | None, truth: Finding | None) -> Comparison:
+def _field(name: str, said: Finding | None, truth: Finding | None) -> FieldMatch:
     if not (said and truth):
         credit = 0.0
     elif said.value == truth.value:
@@ -113,7 +113,7 @@ def _field(name: str, said: Finding | None, truth: Finding | None) -> Comparison
     else:
         steps = max(1, abs(_SEVERITY[said.value] - _SEVERITY[truth.value]))
         credit = max(0.0, 1 - NEAR * steps)
-    return Comparison(name, said, truth, credit)
+    return FieldMatch(name, said, truth, credit)
 
 
 def _type_credit(said: Concept, truth: Concept) -> float:

@@ -12,7 +12,7 @@ from icl_eval.metrics.base import Scale
 from icl_eval.metrics.results.cases import ArmRows, CommonCases
 from icl_eval.metrics.results.schema import Answer, ArmScores, Comparison
 from icl_eval.metrics.statistics.bootstrap import Difference, holm
-from icl_eval.metrics.statistics.sample import Sample
+from icl_eval.metrics.statistics.sample import Resampler
 from icl_eval.metrics.statistics.totals import Statistics
 from icl_eval.metrics.text.rouge import rouge_l
 
@@ -73,7 +73,7 @@ def plan_comparisons(
 
 
 def run_comparisons(
-    pairings: Sequence[Pairing], common: CommonCases, statistics: ByArm, sample: Sample
+    pairings: Sequence[Pairing], common: CommonCases, statistics: ByArm, sample: Resampler
 ) -> tuple[Comparison, ...]:
     """Holm's family is one question about one system on one metric, so that adding a model or
     another question to a run takes nothing from a finding."""
@@ -106,7 +106,7 @@ def find_answers(
     comparisons: Sequence[Comparison],
     common: CommonCases,
     statistics: ByArm,
-    sample: Sample,
+    sample: Resampler,
     scales: Mapping[str, Scale],
 ) -> Iterator[Answer]:
     """For each family and each of `scales`, the comparison that speaks best for the system."""
@@ -153,7 +153,7 @@ def _over_examples(
         row.id: max(zip(row.similarities, row.examples, strict=False), default=(0, row.id))[1]
         for row in smaller.rows
     }
-    units = Sample([nearest[case.id] for case in common.cases], seed)
+    units = Resampler([nearest[case.id] for case in common.cases], seed)
     ours, theirs = statistics[pairing.arm], statistics[pairing.baseline]
     return units.differences({key: (theirs[key], ours[key]) for key in ours})
 

@@ -18,7 +18,7 @@ from icl_eval.metrics.results.comparisons import ByArm
 from icl_eval.metrics.results.schema import Effect
 from icl_eval.metrics.scorer import Scorer
 from icl_eval.metrics.statistics.bootstrap import holm
-from icl_eval.metrics.statistics.sample import Sample
+from icl_eval.metrics.statistics.sample import Resampler
 from icl_eval.metrics.statistics.totals import Statistics
 
 FEWEST_CASES = 5
@@ -58,7 +58,7 @@ def arm_effects(
         steps |= {"hospital": (same_type, alike), "patient": (alike, mine)}
     else:
         steps["hospital-or-patient"] = same_type or alike, mine
-    return _tested(name, steps, Sample([case.patient for case in common.cases], scorer.seed))
+    return _tested(name, steps, Resampler([case.patient for case in common.cases], scorer.seed))
 
 
 def control_effects(
@@ -81,7 +81,7 @@ def control_effects(
             steps["hospital"] = {k: same_type[k].where(of_type, anywhere[k]) for k in keys}, local
         elif not of_type.any():
             steps["hospital"] = anywhere, local
-    sample = Sample([case.patient for case in common.cases], seed)
+    sample = Resampler([case.patient for case in common.cases], seed)
     return _tested(names["random"], steps, sample) if anywhere else []
 
 
@@ -125,7 +125,9 @@ def _shared_cases(first: Scored, second: Scored) -> int:
     return max((int(mask.sum()) for mask in both), default=0)
 
 
-def _tested(name: str, steps: Mapping[Any, tuple[Scored, Scored]], sample: Sample) -> list[Effect]:
+def _tested(
+    name: str, steps: Mapping[Any, tuple[Scored, Scored]], sample: Resampler
+) -> list[Effect]:
     """Holm's family is the sources, on one metric."""
     sizes = {source: _shared_cases(*sides) for source, sides in steps.items()}
     tests = sample.differences(

@@ -31,7 +31,7 @@ from icl_eval.metrics.results.schema import (
     Scores,
 )
 from icl_eval.metrics.scorer import Scorer
-from icl_eval.metrics.statistics.sample import Sample
+from icl_eval.metrics.statistics.sample import Resampler
 from icl_eval.metrics.statistics.totals import Statistics
 from icl_eval.support.errors import InputError
 
@@ -44,7 +44,7 @@ def score_arms(
 ) -> Scores:
     """Score every arm on the cases that all finished. `pairings` replaces the usual comparisons."""
     common = common_cases(predictions)
-    sample = Sample([case.patient for case in common.cases], scorer.seed)
+    sample = Resampler([case.patient for case in common.cases], scorer.seed)
     by_row = _measure(common, scorer)
     sweep = [_by_case(_only(step, scorer.keys), common) for step in by_row]
     main = sweep[0]
@@ -120,7 +120,7 @@ def _by_case(by_row: ByArm, common: CommonCases) -> ByArm:
 
 
 def _arm_scores(
-    common: CommonCases, by_row: ByArm, scorer: Scorer, sample: Sample
+    common: CommonCases, by_row: ByArm, scorer: Scorer, sample: Resampler
 ) -> tuple[ArmScores, ...]:
     with_shares = {
         name: {**metrics, **share_statistics(common.arms[name], metrics, scorer)}
@@ -177,7 +177,10 @@ def _groups(
     if set(members) == {UNKNOWN}:
         return
     for name, places in sorted(members.items(), key=lambda item: (-len(item[1]), item[0])):
-        sample, chosen = Sample([cases[place].patient for place in places], seed), np.array(places)
+        sample, chosen = (
+            Resampler([cases[place].patient for place in places], seed),
+            np.array(places),
+        )
         subset = {
             arm: {key: score.take(chosen) for key, score in metrics.items()}
             for arm, metrics in scores.items()
@@ -188,7 +191,7 @@ def _groups(
         )
 
 
-def _estimate(statistics: ByArm, sample: Sample) -> dict[str, Estimates]:
+def _estimate(statistics: ByArm, sample: Resampler) -> dict[str, Estimates]:
     found = sample.estimates(
         {(arm, key): score for arm, metrics in statistics.items() for key, score in metrics.items()}
     )

@@ -16,7 +16,7 @@ CHOICE_FOLDS = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Sample:
+class Resampler:
     """The cases of a table, by patient. A score that no case has is absent from the results."""
 
     patients: Sequence[str]  # Of each case.

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from icl_eval.backbones.answers import AnswerLog
-from icl_eval.backbones.asking import Asker, Question
+from icl_eval.backbones.fetcher import AnswerFetcher, Question
 from icl_eval.backbones.loading import SERVER_PREFIX, open_models
 from icl_eval.backbones.protocol import Failure, Generation, Model, ModelOptions
 from icl_eval.metrics.base import Rules
@@ -41,7 +41,7 @@ class Rater:
         else:
             folder = cache_folder("judge") / model.fingerprint
         # Made here, since under a launcher every process must take part, and only one scores.
-        self._asker = Asker(model, AnswerLog(folder))
+        self._fetcher = AnswerFetcher(model, AnswerLog(folder))
         prompt = f"{self._template.name}@{digest(self._template.source)[:8]}"
         version = (model.fingerprint or "own")[:12]
         self.signature = f"{model.name}@{version},prompt={prompt},tokens={self._tokens}"
@@ -51,7 +51,7 @@ class Rater:
         questions = [self._question(*pair) for pair in pairs]
         answered = {}
         with closing(self._model), progress("Judging", len(questions)) as advance:
-            for place, reply in self._asker.ask(questions):
+            for place, reply in self._fetcher.ask(questions):
                 answered[place] = reply.result
                 advance(1)
         results = [answered[place] for place in range(len(questions))]
@@ -93,7 +93,7 @@ class Rater:
             )
         if "decoding" in self._model.details:
             yield f"The judge was {self._model.details['decoding']}."
-        if not self._asker.reusable:
+        if not self._fetcher.reusable:
             yield (
                 f"The judge {self._model.name} has no `fingerprint`, so its replies are not saved. "
                 "Give it one, and change it whenever its replies could change."

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Question:
-    """For one asker, which keeps its requests here so that each is rendered and hashed once."""
+    """For one fetcher, which keeps its requests here so that each is rendered and hashed once."""
 
     messages: Callable[[int], Messages]  # With only the first so many of its examples.
     examples: int = 0
@@ -40,7 +40,7 @@ class Reply(NamedTuple):
     result: Generation | Failure
 
 
-class Asker:
+class AnswerFetcher:
     def __init__(self, model: Model, answers: AnswerLog, bags: Bags | None = None) -> None:
         self.model, self._answers, self._bags = model, answers, bags
         own = processes().agreed(model.fingerprint, f"the precision or version of {model.name}")

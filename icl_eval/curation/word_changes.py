@@ -48,7 +48,7 @@ _UNSAID = 0.25  # The weight of a term that is merely named, beside one with a v
 _MOST_PLACES = 50  # Of one term in the source, so that the work stays in step with the length.
 
 
-class Comparison:
+class WordChanges:
     def __init__(self, source: str, summary: str) -> None:
         self._source, self._summary = source, summary
         self._given, self._said = read_terms(source), read_terms(summary)
