@@ -4,6 +4,7 @@ import statistics
 
 import pytest
 
+from icl_eval import score
 from icl_eval.metrics.clinical.agreement import clinical_agreement, explain, grave_errors
 from icl_eval.support.errors import InputError
 
@@ -87,11 +88,12 @@ def test_padding_gains_nothing(padding):
     assert score(f"{prediction} {padding}") <= score(prediction)
 
 
-def test_a_reference_with_no_finding_is_reported_and_matches_only_itself(caplog):
+def test_a_reference_with_no_finding_is_reported_and_matches_only_itself():
     reference = "See the scanned form."
     scores = clinical_agreement([reference, "Lorem ipsum.", "", ""], [reference] * 3 + [""])
     assert scores == [1, 0, 0, 0]
-    assert "2 references of 2" in caplog.text
+    notes = score(["x", "y"], [reference, REFERENCE], metrics="clinical").notes
+    assert any("no finding in 1 reference," in note for note in notes)
 
 
 def test_grave_errors_are_contradictions_and_never_silence():
