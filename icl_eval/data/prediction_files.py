@@ -8,7 +8,7 @@ from typing import Any
 
 from icl_eval.data.arm import Arm
 from icl_eval.data.case import Case
-from icl_eval.data.identity.patients import infer_patients, known_hospital
+from icl_eval.data.identity.patients import infer_hospitals, infer_patients
 from icl_eval.data.numerals import as_in_reports
 from icl_eval.data.prediction import Prediction
 from icl_eval.data.report_files import COLUMNS as REPORT_COLUMNS
@@ -76,6 +76,9 @@ def _imported(path: Path, *, has_references: bool) -> list[Prediction]:
     reports = [row["reference"] for row in cases.values()]
     stated = [row.stated("patient") for row in cases.values()]
     patients = dict(zip(cases, infer_patients(list(cases), reports, stated), strict=True))
+    sites = [row.stated("hospital") for row in cases.values()]
+    barcodes = [(id_, row["patient"]) for id_, row in cases.items()]
+    hospitals = dict(zip(cases, infer_hospitals(sites, barcodes), strict=True))
     names = {row["arm"]: row["arm"] or path.stem for row in rows}
     arms = {cell: Arm(name=name, method=name) for cell, name in names.items()}
     return [
@@ -85,7 +88,7 @@ def _imported(path: Path, *, has_references: bool) -> list[Prediction]:
             prediction=row["prediction"],
             reference=row["reference"],
             patient=patients[row["id"]],
-            hospital=known_hospital(row.stated("hospital"), row["id"], row["patient"]) or None,
+            hospital=hospitals[row["id"]] or None,
             category=row.stated("category") or None,
         )
         for row in rows

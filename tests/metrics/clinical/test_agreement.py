@@ -4,7 +4,7 @@ import statistics
 
 import pytest
 
-from icl_eval import score
+import icl_eval
 from icl_eval.metrics.clinical.agreement import clinical_agreement, explain, grave_errors
 from icl_eval.support.errors import InputError
 
@@ -92,7 +92,7 @@ def test_a_reference_with_no_finding_is_reported_and_matches_only_itself():
     reference = "See the scanned form."
     scores = clinical_agreement([reference, "Lorem ipsum.", "", ""], [reference] * 3 + [""])
     assert scores == [1, 0, 0, 0]
-    notes = score(["x", "y"], [reference, REFERENCE], metrics="clinical").notes
+    notes = icl_eval.score(["x", "y"], [reference, REFERENCE], metrics="clinical").notes
     assert any("no finding in 1 reference," in note for note in notes)
 
 
