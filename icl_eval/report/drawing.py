@@ -143,6 +143,7 @@ def draw_ladder(scores: Scores, subject: ArmScores, key: str) -> Drawing:
         width=len(rungs),
         x_ticks=_ticks(names, len(rungs)),
         series=series,
+        dot_size=0.8,
         labels=labels,
         warning=scores.warning,
     )

@@ -62,6 +62,7 @@ def write_page(
         table=tables.scores_table(scores, main),
         more_table=tables.scores_table(scores, rest) if rest else None,
         comparisons={key: tables.comparisons_table(scores, key) for key in main},
+        ladder=tables.ladder_table(scores, scores[opening.verdict.subject], main),
         retrieval=replace(tables.retrieval_table(scores), labels=2),
         audit=tables.audit_table(scores),
         labels=run.labels and tables.labels_table(scores, run.labels),

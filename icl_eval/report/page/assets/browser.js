@@ -37,8 +37,8 @@ function drawSelection() {
   fill("sort", [...sorts].map(([name, { label }]) => [name, label]), sortName(sorts));
   for (const name in counts) drawFilter(name, counts[name]);
   byId("found").textContent = [
-    `${counted(queries.length)} of ${counted(data.queries)} cases`,
-    ...terms.filter(({ by }) => by).map(({ by, text }) => `“${text}” is read as a ${by}`),
+    `${counted(queries.length)} of ${counted(data.queries)} ${isSample() ? "sampled " : ""}cases`,
+    ...terms.filter(({ by }) => by).map(({ by, text }) => `“${text}” is read as a ${by}, unless in quotes`),
     sort.way && new Set(queries.map(sort.value)).size < queries.length && "ties go by the other scores",
   ].filter(Boolean).join(" · ");
   list.queries = queries;
@@ -48,7 +48,7 @@ function drawSelection() {
 
 function nothingOpen() {
   if (setting("case") === null) return caption("No case matches.");
-  const sample = data.queries < data.allQueries ? ", which holds only a sample" : "";
+  const sample = isSample() ? ", which holds only a sample" : "";
   return element("p", "notice", `The case ${setting("case")} is not in this page${sample}.`);
 }
 

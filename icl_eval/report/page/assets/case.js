@@ -1,6 +1,6 @@
 // The open case: its reference beside each chosen arm's report, then each arm's examples.
-const BY_RULES = "Rules, not a pathologist, made these marks, and they can be wrong: "
-  + "“invented” means only that the rules did not find the same in the reference.";
+const BY_RULES = "Rules, not a pathologist, made these marks. "
+  + "“Invented” means only that they did not find the same in the reference.";
 const NO_FINDINGS = "No findings are marked, since this version of icl-eval did not score the clinical metric here.";
 
 const scoreText = (value) => value?.toFixed(3) ?? "-";
@@ -14,10 +14,10 @@ function drawCase(query) {
     caseHeading(query, arms),
     strip,
     strip && reports[0] && !arms[0].sawViews && caption(`${arms[0].name} saw none of these views.`),
+    marksKey(),
     element("div", "columns",
       referenceColumn(query, reports[0]),
       ...arms.map((arm, place) => armColumn(query, arm, reports[place], copies[place]))),
-    marksKey(),
     ...arms.map((arm, place) => reports[place] && examplesOf(query, arm, reports[place], copies[place])),
   ];
 }

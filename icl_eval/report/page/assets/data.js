@@ -17,6 +17,7 @@ async function unpack() {
 
 const armNamed = (name) => data.arms.find((arm) => arm.name === name);
 const mainArm = () => armNamed(setting("arm")) ?? armNamed(data.firstArm);
+const isSample = () => data.queries < data.allQueries;
 const textOf = (owner) => data.texts[owner.text];
 const fieldName = (field) => FIELD_NAMES[field] ?? field.replaceAll("_", " ");
 
