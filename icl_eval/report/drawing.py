@@ -136,7 +136,7 @@ def draw_ladder(scores: Scores, subject: ArmScores, key: str) -> Drawing:
         own = _series(f"{rung}: {row.arm.name}", next(styles), [(place + 0.16, row, "")], key)
         treads = [Line([(x, y), (place + 0.94, y)], 5, 0.45) for (x, y), _ in own.dots]
         series.append(replace(own, lines=[*treads, *own.lines]))
-        labels += [((place + 0.6, y), f"{y:.3f}") for (_, y), _ in own.dots]
+        labels += [((place + 0.6, y), _short(y)) for (_, y), _ in own.dots]
     return Drawing(
         title=title,
         x_title="",
@@ -209,6 +209,10 @@ def _shape(corners: int, turn: float, inner: float) -> list[Point]:
 
 def _text(value: Value) -> str:
     return value if isinstance(value, str) else f"{value:,.10g}"
+
+
+def _short(score: float) -> str:
+    return f"{score:.3f}" if abs(score) < 10 else f"{score:.4g}"
 
 
 def _ticks(names: Iterable[str], width: float) -> list[tuple[float, str]]:

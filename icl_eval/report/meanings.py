@@ -16,7 +16,7 @@ METHODS = {
     "from another hospital where hospitals are known",
     "random-same-hospital": "copies a random report from the query's hospital",
     "oracle": "copies the allowed report that scores best against the reference, "
-    "and so is the ceiling of copying on the primary metric",
+    "and so is the ceiling of copying on its run's primary metric",
 }
 SELECTORS = {
     "nearest": "chosen by the similarity of the slides",
