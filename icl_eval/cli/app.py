@@ -23,7 +23,12 @@ FIXES = {
 }
 
 app = typer.Typer(
-    help="Evaluate pathology report generation with retrieved in-context examples.",
+    help=(
+        "Evaluate pathology report generation with retrieved in-context examples.\n\n"
+        "Start with `demo`, then `check` and `run` on your own data. A query is a case to write a "
+        "report for; the pool is the cases that may be its examples; an arm is one way of getting "
+        "the reports, and one row of the results. docs/quick-start.md explains more."
+    ),
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # Its tracebacks could print reports and keys.

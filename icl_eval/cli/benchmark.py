@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 @command(commands)
 def benchmark(
     out: Annotated[
-        Path | None, option("DIR", "For its data and results. Default: runs/benchmark.")
+        Path | None, option("DIR", "The folder for data and results. Default: runs/benchmark.")
     ] = None,
     features_repo: Annotated[
         str | None, option("URL|DIR", "A mirror or local clone of mahmoodlab/HIPT.")
@@ -26,12 +26,14 @@ def benchmark(
     reports_repo: Annotated[
         str | None, option("URL|DIR", "A mirror or local clone of rachitsaluja/PathRep-Bench.")
     ] = None,
-    reports_commit: Annotated[str | None, option("COMMIT", "The same, for the reports.")] = None,
+    reports_commit: Annotated[
+        str | None, option("COMMIT", "As --features-commit, for the reports.")
+    ] = None,
     details: Details = False,
 ) -> None:
-    """Build the pan-cancer benchmark from GitHub, and score its model-free arms.
+    """Build the pan-cancer benchmark, and score its model-free arms.
 
-    Its features are for non-commercial use. Run it again to resume.
+    The data comes from GitHub. Its features are for non-commercial use. Run it again to resume.
     """
     options = given(locals(), "details")
     from icl_eval.benchmark.api import run_benchmark

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from icl_eval.cli.options import MODEL_HELP, command, flag, given, option
+from icl_eval.cli.options import command, flag, given, option
 from icl_eval.report.phrases import printable
 from icl_eval.support.errors import count
 
@@ -22,24 +22,35 @@ def curate(
     ],
     out: Annotated[Path, option("REPORTS.csv", "The table to write.")],
     ocr: Annotated[
-        Literal["auto", "always"], typer.Option(help="auto: only pages with no text layer.")
+        Literal["auto", "always"],
+        typer.Option(help="auto runs OCR only on pages with no usable text layer."),
     ] = "auto",
-    workers: Annotated[int | None, option("N", "Pages at once. Default: cores, up to 8.")] = None,
-    slides: Annotated[Path | None, option("DIR", "Slides to pair: a row for each.")] = None,
+    workers: Annotated[
+        int | None, option("N", "Pages to read at once. Default: one a core, up to 8.")
+    ] = None,
+    slides: Annotated[
+        Path | None, option("DIR", "Slides to pair with the reports. Each slide gets a row.")
+    ] = None,
     mapping: Annotated[
-        Path | None, option("FILE", "A table with pdf, and patient or slide. TCGA needs none.")
+        Path | None,
+        option("FILE", "Which PDF is whose: columns pdf, and patient or slide. TCGA needs none."),
     ] = None,
     all_slides: Annotated[
         bool | None, flag("--all-slides", "Keep frozen sections and normal tissue too.")
     ] = None,
-    model: Annotated[str | None, option("M", f"Summarise with it. {MODEL_HELP}")] = None,
+    model: Annotated[
+        str | None, option("M", "Summarise the reports with this model, given as for `run`.")
+    ] = None,
     prompt: Annotated[
         str | None, option("NAME", "The summary prompt: pathtext, or a Jinja file.")
     ] = None,
     labels: Annotated[
-        Path | None, option("FILE", "Fit the filter on a table with text, summary and label.")
+        Path | None,
+        option("FILE", "Train the quality filter on a table of text, summary and label."),
     ] = None,
-    max_new_tokens: Annotated[int | None, option("N", "Of a summary. Default: 512.")] = None,
+    max_new_tokens: Annotated[
+        int | None, option("N", "The most tokens in a summary. Default: 512.")
+    ] = None,
     **settings: Any,
 ) -> None:
     """Turn report PDFs into a table that `run` reads. Run it again to resume."""

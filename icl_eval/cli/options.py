@@ -31,7 +31,7 @@ def flag(name: str, text: str) -> Any:
     return typer.Option(name, help=text, show_default=False)
 
 
-Details = Annotated[bool, flag("--details", "Print every table, not just the verdict and one.")]
+Details = Annotated[bool, flag("--details", "Also print the paired tests and every other table.")]
 
 
 def given(values: dict[str, Any], *skip: str) -> dict[str, Any]:

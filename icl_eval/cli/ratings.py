@@ -16,13 +16,17 @@ commands = typer.Typer()
 def sheet(
     sources: Annotated[list[str], typer.Argument(help=SIDE_HELP)],
     out: Annotated[Path, option("FILE.xlsx", "The sheet for the raters: .xlsx or .csv.")],
-    key: Annotated[Path, option("FILE.json", "Which arm wrote what. Keep it from the raters.")],
-    cases: Annotated[int | None, option("N", "A seeded sample of N cases. By default all.")] = None,
-    scale: Annotated[str | None, option("0,5", "The worst and the best rating.")] = None,
+    key: Annotated[
+        Path, option("FILE.json", "Where to record which arm wrote what. Keep it from raters.")
+    ],
+    cases: Annotated[int | None, option("N", "A random sample of N cases. By default all.")] = None,
+    scale: Annotated[
+        str | None, option("0,5", "The worst and the best rating. Default: 0,5.")
+    ] = None,
     references: References = None,
     **settings: Any,
 ) -> None:
-    """Write a blinded, shuffled sheet of reports for pathologists to rate."""
+    """Write a blinded sheet of reports for pathologists to rate."""
     arguments = given(locals(), "sources")
     from icl_eval.ratings.blinding import export_sheet
 
@@ -42,7 +46,10 @@ def ratings(
     ] = None,
     **settings: Any,
 ) -> None:
-    """Pathologists' ratings by arm, their agreement, and how the metrics follow them."""
+    """Read the sheets that pathologists filled in.
+
+    It gives each arm's rating, and how well the raters and the metrics agree.
+    """
     from icl_eval.ratings.unblinding import read_ratings
     from icl_eval.support.spreadsheet import write_csv
 

@@ -26,7 +26,7 @@ def report(
     references: References = None,
     **settings: Any,
 ) -> None:
-    """Write one page that works offline. Several runs or files are scored into one table."""
+    """Write the results as an offline HTML page. Several runs or files share one table."""
     arguments = given(locals(), "runs")
     from icl_eval.report import api
 

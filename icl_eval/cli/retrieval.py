@@ -37,7 +37,7 @@ def index(
     out: Annotated[Path, option("DIR", "The folder for the index.")],
     **settings: Any,
 ) -> None:
-    """Save an index of the pool, for `generate`."""
+    """Save an index of the pool, for `generate` or `run --pool`."""
     from icl_eval.experiment.indexing import build_index
 
     data = dataset(reports, settings)
@@ -57,12 +57,14 @@ def generate(
     index: Annotated[Path, option("DIR", "A folder written by `index`.", "--from")],
     model: Annotated[str, option("M", MODEL_HELP)],
     k: Annotated[int | None, option("N", "The number of examples. Default: 3.", "--k")] = None,
-    patient: Annotated[str | None, option("ID", "Bar this patient's cases as examples.")] = None,
+    patient: Annotated[
+        str | None, option("ID", "The slide's patient, whose cases are never examples.")
+    ] = None,
     features: Annotated[Path | None, option("FILE", "The slide's features, for retrieval.")] = None,
     as_json: Annotated[bool | None, flag("--json", "Print JSON.")] = None,
     **settings: Any,
 ) -> None:
-    """Write a report for one new slide, and list the examples that the model saw."""
+    """Write a report for one new slide, and list its examples."""
     arguments = given(locals(), "as_json")
     from icl_eval.experiment import new_slide
 

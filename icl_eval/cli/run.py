@@ -25,12 +25,12 @@ log = logging.getLogger(__name__)
 
 @command(commands)
 def demo(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For its data and results.")] = Path(
-        "runs/demo"
-    ),
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder for data and results.")
+    ] = Path("runs/demo"),
     details: Details = False,
 ) -> None:
-    """Run the whole job on generated slides, with real models."""
+    """Try a whole experiment on synthetic slides, with real models."""
     from icl_eval.experiment.demo import DEMO_MODEL, demo_dataset
     from icl_eval.experiment.runner import evaluate
 
@@ -43,13 +43,20 @@ def demo(
 @command(commands, *RUN_OPTIONS, repeatable=RUN_OPTIONS)
 def run(
     reports: Annotated[
-        Path, typer.Argument(help="The reports, or an experiment's .yaml file of these options.")
+        Path, typer.Argument(help="The reports table, or a .yaml file that holds these options.")
     ],
-    dry_run: Annotated[bool, flag("--dry-run", "Count requests and tokens; send none.")] = False,
+    dry_run: Annotated[
+        bool, flag("--dry-run", "Only count the requests and tokens that a model would get.")
+    ] = False,
     details: Details = False,
     **settings: Any,
 ) -> None:
-    """Retrieve examples, generate a report for each k, and score every arm."""
+    """Retrieve examples, generate reports, and score every arm.
+
+    For example: icl-eval run reports.csv --slides slides --model MODEL --k 0,3 --out runs/a
+
+    With no --model, it scores only the arms that need none, such as copying the nearest report.
+    """
     from icl_eval.experiment import dry_run as planning
     from icl_eval.experiment.experiment_file import read_experiment
     from icl_eval.experiment.runner import evaluate
@@ -67,9 +74,12 @@ def run(
 @command(commands)
 def prompts(
     run: Annotated[Path, typer.Argument(help="A run folder.")],
-    out: Annotated[Path, option("FILE.jsonl", "A line for each arm and query.")],
+    out: Annotated[Path, option("FILE.jsonl", "The file to write, a line for each arm and query.")],
 ) -> None:
-    """Write the exact messages of a run's model arms, in transformers' chat format."""
+    """Write the exact messages that a run's models were sent.
+
+    They are in transformers' chat format.
+    """
     from icl_eval.runs.prompts import export_prompts
 
     _print(f"Wrote {count(len(export_prompts(run, out=out)), 'prompt')} to {out}.")

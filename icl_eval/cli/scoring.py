@@ -17,13 +17,13 @@ log = logging.getLogger(__name__)
 
 References = Annotated[
     Path | None,
-    option("REPORTS", "Take references, patients and categories from here, joined by id."),
+    option("REPORTS", "A table of the true reports, with patients and categories, by id."),
 ]
 Json = Annotated[bool, flag("--json", "Print JSON rather than tables.")]
 Export = Annotated[
     Path | None, option("DIR", "Also write tables (Markdown, CSV, LaTeX) and plots (SVG, PDF).")
 ]
-SIDE_HELP = "A prediction file, RUN:ARM, or a whole run."
+SIDE_HELP = "A prediction file, a run folder, or one arm of a run, as in runs/a:copy-nearest."
 
 
 @command(commands, *SCORING, repeatable=SCORING)
@@ -41,7 +41,7 @@ def score(
     details: Details = False,
     **settings: Any,
 ) -> None:
-    """Score generated reports in one table, with 95% intervals over patients."""
+    """Score runs and prediction files, with 95% intervals."""
     from icl_eval.metrics.results.scoring import BREAKDOWNS
     from icl_eval.report.terminal import print_scores
     from icl_eval.runs.comparing import score_file
@@ -71,7 +71,10 @@ def compare(
     export: Export = None,
     **settings: Any,
 ) -> None:
-    """Paired differences, B minus A, with intervals and p-values."""
+    """Test B against A on the same cases.
+
+    It gives B minus A, with intervals and p-values.
+    """
     from icl_eval.report.terminal import print_comparison
     from icl_eval.runs import comparing
 
@@ -92,7 +95,7 @@ def extract(
         bool, typer.Option("--spans", help="Add the place and the words of each finding.")
     ] = False,
 ) -> None:
-    """Findings from report text: organ, type, grade, stage, receptors."""
+    """Tabulate the findings in reports: organ, type, grade and more."""
     from icl_eval.metrics import api
     from icl_eval.support.spreadsheet import write_csv
 

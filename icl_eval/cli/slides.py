@@ -19,13 +19,19 @@ log = logging.getLogger(__name__)
 def check(
     reports: Reports,
     contact_sheet: Annotated[
-        Path | None, option("FILE", "A .html, .png or .jpg of each slide's tiles and its view.")
+        Path | None,
+        option("FILE", "Draw each slide's tiles and view into a .html, .png or .jpg file."),
     ] = None,
     quick: Annotated[bool | None, flag("--quick", "Do not read every tile for damage.")] = None,
-    length: Annotated[int | None, option("N", "Move the protocol's cut to N tokens.")] = None,
+    length: Annotated[
+        int | None, option("N", "Count the reports that are longer than N tokens.")
+    ] = None,
     **settings: Any,
 ) -> None:
-    """Say what was read, what is unmatched, and what a run would fail on."""
+    """Check your data before a run.
+
+    It says what was read, what is unmatched, and what a run would fail on.
+    """
     settings = given(locals(), "reports")
     from icl_eval.experiment import checking
 
@@ -41,7 +47,8 @@ def embed(
     slides: Annotated[Path, typer.Argument(help="A slide, or a folder of slides and images.")],
     out: Annotated[Path, option("DIR", "The folder for the .h5 files.")],
     reports: Annotated[
-        Path | None, option("FILE", "The reports, if they have an mpp column or ids are folders.")
+        Path | None,
+        option("FILE", "The reports table, if it has an mpp column or its ids name folders."),
     ] = None,
     **settings: Any,
 ) -> None:

@@ -24,29 +24,42 @@ def train(
     features: Annotated[
         str, option("PATH", "The features: a folder of files, a table, or module:attribute.")
     ],
-    out: Annotated[Path, option("CHECKPOINT", "Its folder. Run again to resume.")],
-    model: Annotated[str | None, option("BASE", "pathgenic's language model or VLM.")] = None,
+    out: Annotated[
+        Path, option("CHECKPOINT", "The folder for the checkpoint. Run again to resume.")
+    ],
+    model: Annotated[
+        str | None, option("BASE", "For pathgenic: the language model or VLM to build on.")
+    ] = None,
     context: Annotated[
-        str | None, option("LIST", "pathgenic: guideline,feedback in its training prompts.")
+        str | None,
+        option("LIST", "For pathgenic: notes in training prompts, such as guideline,feedback."),
     ] = None,
     k: Annotated[
-        int | None, option("N", "pathgenic: examples in its training prompts.", "--k")
+        int | None, option("N", "For pathgenic: how many examples a training prompt has.", "--k")
     ] = None,
-    label: Annotated[str | None, option("COLUMN", "What a classifier predicts.")] = None,
-    epochs: Annotated[int | None, option("N", "Default: the paper's.")] = None,
+    label: Annotated[
+        str | None, option("COLUMN", "The column of labels that a classifier learns.")
+    ] = None,
+    epochs: Annotated[
+        int | None, option("N", "Passes over the data. Default: the paper's.")
+    ] = None,
     learning_rate: Annotated[float | None, option("X", "Default: the paper's.")] = None,
     batch_size: Annotated[int | None, option("N", "Cases in a forward pass.")] = None,
     accumulate: Annotated[
         int | None, option("N", "Forward passes in a step, over all processes.")
     ] = None,
-    patience: Annotated[int | None, option("N", "Stop after N epochs with no gain.")] = None,
-    max_patches: Annotated[int | None, option("N", "Sample larger bags. Default: 10,000.")] = None,
+    patience: Annotated[
+        int | None, option("N", "Stop after N epochs with no gain on the val split.")
+    ] = None,
+    max_patches: Annotated[
+        int | None, option("N", "Use a sample of at most N patches of a case. Default: 10,000.")
+    ] = None,
     gradient_checkpointing: Annotated[
-        bool | None, flag("--gradient-checkpointing", "Trade time for memory.")
+        bool | None, flag("--gradient-checkpointing", "Use less memory, and more time.")
     ] = None,
     others: Annotated[
         list[str] | None,
-        option("NAME=VALUE", "Any other setting of the kind. Repeatable.", "--set"),
+        option("NAME=VALUE", "Any other setting of this kind of network. Repeatable.", "--set"),
     ] = None,
     **settings: Any,
 ) -> None:

@@ -92,12 +92,14 @@ class IndexSettings(Declared):
     """How slides become vectors and views."""
 
     index: Text = setting("default", "slides", "fixed", "NAME", path="if found")
-    """How slides are cut, embedded and searched: a recipe's name, or your own YAML file."""
+    """A recipe for how slides are tiled, embedded and searched: a shipped one, such as uni, or your
+    own YAML file."""
     encoder: Given = setting(None, "slides", "fixed", "M", path="if found")
-    """The patch encoder, in place of the recipe's. With ready-made features, the name of the one
-    that made them."""
+    """The patch encoder, in place of the recipe's: a hub id, a folder or module:attribute. With
+    --features, it states which encoder made them."""
     mpp: Amount | None = setting(None, "slides", "fixed", "X")
-    """µm a pixel of slides that state no believable value."""
+    """The resolution, in µm a pixel, of slides whose files state none that is believable: about
+    0.25 at 40x and 0.5 at 20x."""
     view: Literal["mosaic", "thumbnail", "tiles"] = setting(
         "mosaic", "slides", "fixed by answers", "mosaic|thumbnail|tiles"
     )
@@ -105,17 +107,17 @@ class IndexSettings(Declared):
     view_size: Annotated[int, Field(ge=32, le=4096)] = setting(
         512, "slides", "fixed by answers", "PIXELS"
     )
-    """The side of a view."""
+    """The width and height of a view, in pixels."""
     view_count: Annotated[int, Field(ge=1, le=64)] = setting(4, "slides", "fixed by answers", "N")
-    """Tiles in a mosaic, or in the view `tiles`."""
+    """How many tiles the views mosaic and tiles show."""
     dtype: Precision | None = setting(
         None, "generation", "fixed by answers", "float32|bfloat16|float16"
     )
     """The precision of encoders and models. By default each takes what suits it and the
     hardware."""
     device: str | None = setting(None, "generation", "free", "NAME")
-    """cpu, cuda:1, mps, or auto to spread a model over all devices. By default CUDA, else MPS, else
-    the CPU."""
+    """Where models run: cpu, cuda:1, mps, or auto to spread a model over all devices. By default
+    CUDA, else MPS, else the CPU."""
 
     def recipe(self) -> "IndexRecipe":
         from icl_eval.retrieval.recipe import load_recipe
@@ -130,96 +132,108 @@ class Settings(IndexSettings):
     """All that `evaluate` takes besides its data, its models and its folder."""
 
     k: Commas[Natural] | None = setting(None, "grid", "adds", "0,1,3,5", several=True)
-    """Numbers of examples. By default 0,1,3,5, as far as the pool allows."""
+    """How many examples the model is shown; each value is an arm. By default 0,1,3,5, as far as the
+    pool allows."""
     select: Commas[Any] = setting(("nearest",), "grid", "adds", "NAME", several=True)
-    """How examples are chosen: nearest, aligned, random, diverse, or your own."""
+    """How examples are chosen: nearest (similar slides), aligned (reports that fit the slide),
+    diverse, random, or your own as module:attribute."""
     prompt: Annotated[Several[Text], Field(min_length=1)] = setting(
         ("default",), "grid", "adds", "NAME", several=True, path="if found"
     )
-    """default, single-turn, pathgenic, or your own .jinja file."""
+    """The prompt's template: default, single-turn, pathgenic, or your own .jinja file."""
     context: Several[ContextParts] = setting((), "grid", "adds", "guideline,feedback", several=True)
-    """Notes to add to the prompt: guideline, feedback, or your own. Each use gives arms beside the
-    plain ones."""
+    """Notes to add to the prompt: guideline, feedback, or your own. guideline,feedback puts both in
+    one prompt; repeat the option to try each alone. The arms without notes are run too."""
     decode: Commas[Any] = setting(("greedy",), "grid", "adds", "NAME", several=True)
-    """consensus, or your own, adds arms that write a draft from each example and keep the best."""
+    """consensus adds arms in which the model writes one draft from each example, and the draft most
+    like the neighbours' reports is kept. Or give your own."""
     order: Commas[Order] | None = setting(
         None, "grid", "adds", "nearest-first,nearest-last,shuffled", several=True
     )
-    """The order of the examples. By default, as the selector gives them."""
+    """The order in which examples are shown: nearest-first, nearest-last or shuffled. By default,
+    the order in which they were selected."""
     pool_size: Commas[Size] | None = setting(None, "grid", "adds", "100,1000,all", several=True)
-    """Take examples from only so many cases of the pool. A smaller part lies within a larger."""
+    """Take examples from a random sample of this many pool cases, or from all. A larger sample
+    contains the smaller ones."""
     temperature: Commas[Temperature] = setting((0,), "grid", "adds", "T", several=True)
-    """Above 0, the text is sampled, with a seed for each case."""
+    """0 always takes the likeliest token. Above 0 the text is sampled, with a seed for each
+    case."""
     control: Several[Control] = setting((), "grid", "adds", "swapped-slide", several=True)
-    """Ask again with another patient's slide as the query, to see whether the model looks at it."""
+    """swapped-slide asks again with another patient's slide in place of the query's, to see whether
+    the model looks at it."""
     baseline: Several[Any] = setting((), "grid", "adds", "MODULE:NAME", several=True)
-    """A model-free arm of your own, beside the built-in ones."""
+    """A model-free arm of your own, as module:attribute, beside the built-in ones."""
     predictions: Several[Path] = setting((), "grid", "adds", "FILE", several=True, path="always")
-    """Another system's reports, as one more arm. They must cover every query."""
+    """A file of another system's reports, to score as one more arm. It must cover every query."""
     repeats: Annotated[int, Field(ge=1, le=1000)] | None = setting(None, "grid", "adds", "N")
-    """Draw random examples and sampled text N times. Each arm stays one row, the mean of its
-    draws."""
+    """Draw random examples and sampled text N times. An arm's score is the mean of its draws."""
 
     queries: Literal["test", "val"] = setting("test", "cases", "fixed", "test|val")
     """The split to write reports for. Use val for tuning."""
     exclude: Exclusion = setting("patient", "cases", "fixed", "patient|hospital|self")
-    """What an example may not share with the query. self bars only the slide itself, to reproduce a
-    paper, and marks every table."""
+    """What an example may not share with the query. self lets in the patient's other slides, as
+    some papers do; every table then carries a warning."""
     folds: Annotated[int, Field(ge=2)] | None = setting(None, "cases", "fixed", "N")
-    """Cross-validate by patient, or by hospital with --exclude hospital. Every case is a query
-    once."""
+    """Cross-validate in N folds of patients, or of hospitals with --exclude hospital. Every case is
+    a query once."""
     pool: File | None = setting(None, "cases", "fixed", "INDEX", path="always")
-    """Take examples from another cohort's saved index."""
+    """Take examples from another cohort: a folder written by `icl-eval index`."""
     limit: Count | None = setting(None, "cases", "adds", "N")
-    """A seeded sample of N queries. A higher limit adds to it."""
+    """Use only a random sample of N queries. Raising it later keeps those already done."""
     fields: Commas[str] | None = setting(
         None, "cases", "fixed by answers", "site,history", several=True
     )
-    """Columns of the reports that the model is told about the query. Every table says which."""
+    """Columns of the reports table, such as the clinical history, that the model is told about the
+    query. Every table then names them."""
     unseen_only: bool = setting(False, "cases", "free", "")
-    """Leave out queries whose patient a checkpoint trained on, rather than refuse the run."""
+    """Skip queries whose patient a checkpoint was trained on. Without this, such a run is
+    refused."""
     retrieve_by: Literal["features", "tokens"] = setting(
         "features", "cases", "fixed", "features|tokens"
     )
-    """Search by pooled features, or by the tokens of a PathGenIC checkpoint."""
+    """What similar slides are found by: their pooled features, or the tokens that a PathGenIC
+    checkpoint makes of them."""
     seed: Natural = setting(0, "cases", "fixed", "N")
     """The seed of every random choice."""
     split_seed: Natural | None = setting(None, "cases", "fixed", "N")
-    """A seed of their own for drawn splits, folds and the sample of --limit. By default, --seed."""
+    """A separate seed for drawn splits, folds and the sample of --limit. By default, --seed."""
 
     example_words: Count | None = setting(None, "generation", "fixed by answers", "N")
-    """How many words of an example a model is shown, and of any arm's report are scored. By default
-    the protocol's cut, or 500."""
+    """The word limit: examples are cut to N words, and only the first N words of any arm's report
+    are scored. By default as many as the protocol scores (100 under first100), or 500 if it scores
+    all."""
     max_new_tokens: Count | None = setting(None, "generation", "fixed by answers", "N")
-    """The most tokens that a model may write. By default 4 for each of those words."""
+    """The most tokens that a model may write. By default 4 times --example-words."""
     text_only: bool = setting(False, "generation", "free", "")
     """Show the model no images."""
     trust_remote_code: bool = setting(False, "generation", "free", "")
-    """Run a model's own code."""
+    """Allow a model to run the Python code that comes with it."""
     model_option: Options = setting({}, "generation", "free", "NAME=VALUE", several=True)
-    """A keyword for your own model's class or function."""
+    """A keyword argument for your own model's class or function, as NAME=VALUE."""
     base_url: str | None = setting(None, "generation", "free", "URL")
-    """The server of an openai:NAME model."""
+    """The address of the server of an openai:NAME model."""
     concurrency: Count = setting(8, "generation", "free", "N")
-    """Server requests at once."""
+    """How many requests a server is sent at once."""
     timeout: Amount = setting(600, "generation", "free", "SECONDS")
-    """For one server request."""
+    """How many seconds a server may stay silent on one request."""
 
     protocol: str = setting("first100", "scoring", "rescores", "NAME")
-    """How text is prepared and scored: first100, full, coco, histgen or pathtext."""
+    """How text is cleaned, cut and scored: first100, full, coco, histgen or pathtext."""
     metrics: Commas[Any] | None = setting(None, "scoring", "rescores", "LIST", several=True)
-    """By default bleu,meteor,rouge_l,fact_ent,clinical. Give some of them; cider, bertscore or
-    judge; or your own."""
+    """What to score: bleu, meteor, rouge_l, fact_ent, clinical, cider, bertscore, judge, or your
+    own. By default the first five."""
     primary: Any = setting(None, "scoring", "rescores", "METRIC")
-    """The metric of the verdict. By default bleu4."""
+    """The metric that ranks the arms in the verdict. By default bleu4."""
     length: Commas[Count] | None = setting(None, "scoring", "rescores", "N", several=True)
-    """Move the protocol's cut to N tokens, or sweep it: 100,200,300."""
+    """Score the first N tokens, in place of the protocol's number. 100,200,300 scores at each
+    length."""
     vocabulary: File | None = setting(None, "scoring", "rescores", "REPORTS", path="always")
-    """Under histgen or pathtext, turn words that are rare in this file's train split into <unk>."""
+    """The training reports, for the protocols histgen and pathtext. Words that are rare in them
+    become <unk>, as in those papers."""
     ner: Text | None = setting(None, "scoring", "rescores", "MODEL", path="if found")
     """A token-classification model that finds fact_ent's entities, in place of the lexicon."""
     bertscore_model: Text | None = setting(None, "scoring", "rescores", "MODEL", path="if found")
-    """The encoder of bertscore: a hub id or a folder. By default FacebookAI/roberta-large."""
+    """The text encoder of bertscore: a hub id or a folder. By default FacebookAI/roberta-large."""
     bertscore_layer: Count | None = setting(None, "scoring", "rescores", "N")
     """The layer that bertscore reads. By default the usual one of a well-known encoder, else the
     last."""
@@ -227,15 +241,15 @@ class Settings(IndexSettings):
     """The model that rates reports for the metric judge: a hub id, a folder, openai:NAME or
     module:attribute."""
     judge_prompt: Text | None = setting(None, "scoring", "rescores", "FILE", path="if found")
-    """Your own .jinja file of what the judge is asked."""
+    """A .jinja template of your own for the judge's prompt."""
     judge_tokens: Count | None = setting(None, "scoring", "rescores", "N")
-    """The most tokens of the judge's reply, with its reasoning. By default 1024."""
+    """The most tokens that the judge may write, reasoning included. By default 1024."""
     judge_base_url: str | None = setting(None, "scoring", "rescores", "URL")
     """The server of an openai:NAME judge. By default, --base-url."""
     label: str | None = setting(None, "scoring", "rescores", "COLUMN")
-    """A slide-level label to score as well."""
+    """A column of labels, such as subtype. Each arm is also scored on getting it right."""
     labels: File | None = setting(None, "scoring", "rescores", "FILE", path="always")
-    """A table with id and the --label column, if the reports lack it."""
+    """A table with id and the --label column, if the reports table lacks that column."""
 
     def scorer(self) -> "Scorer":
         from icl_eval.metrics.scorer import Scorer
@@ -271,22 +285,25 @@ class Experiment(Settings):
     """A whole run as plain values: a YAML file, command-line options, or both."""
 
     reports: Path | None = setting(None, "data", "fixed", "FILE", path="always")
-    """A table with id and report, or HistGen's or PathText's files."""
+    """The reports: a table with the columns id and report, or HistGen's or PathText's files."""
     slides: Path | None = setting(None, "data", "fixed", "DIR", path="always")
-    """Whole slides or plain images, named by id."""
+    """A folder of whole slides or plain images, each named after its case's id."""
     features: Several[Given] = setting((), "data", "adds", "PATH", several=True, path="always")
-    """A folder of feature files; one table, .npz or .pkl; or module:attribute. `run` takes several,
-    and NAME=PATH names one."""
+    """Ready-made features: a folder with a file for each slide; one table, .npz or .pkl; or
+    module:attribute. `run` can compare several sets, each given as NAME=PATH or PATH."""
     splits: tuple[Natural | float, ...] | Text | None = setting(
         None, "data", "fixed", "FILE|70,10,20", path="if found"
     )
-    """A file of splits, or the shares of train, val and test to draw by patient."""
+    """A file of splits, or percentages of patients to draw for train, val and test, such as
+    70,10,20."""
     out: Path | None = setting(None, "data", "free", "RUN", path="always")
-    """The run folder. Run again to resume it."""
+    """The folder for the results. Running again on it resumes."""
     model: Any = setting(None, "grid", "adds", "M", several=True, path="if found")
-    """A hub id, a folder, a checkpoint, openai:NAME with --base-url, or module:attribute."""
+    """The model: a Hugging Face hub id, a folder, a checkpoint from `train`, openai:NAME with
+    --base-url, or your own as module:attribute."""
     context_model: Given = setting(None, "grid", "fixed by answers", "M", path="if found")
-    """The model that writes guidelines and feedback. By default each model itself, or its base."""
+    """The model that writes the notes of --context. By default each model writes its own, and a
+    checkpoint uses its base model."""
 
 
 SCORING = [
