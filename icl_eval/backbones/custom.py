@@ -41,7 +41,9 @@ class CustomModel(Model):
             self._sampling = [each for each in SAMPLING if _takes(target, each)]
             self.samples = "temperature" in self._sampling
         elif own:
-            raise InputError(f"{self.name} is already made, so takes no options. Give its class.")
+            raise InputError(
+                f"{self.name} is an object, so it takes no --model-option. Give its class instead."
+            )
         if (fingerprint := getattr(target, "fingerprint", None)) is not None:
             # With the name, two unrelated backbones that both say 'v1' never share answers.
             self.fingerprint = digest(self.name, fingerprint, *filter(None, [self._options]))

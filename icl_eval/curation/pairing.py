@@ -63,7 +63,10 @@ def apply_mapping(sources: Sequence[Source], path: Path) -> list[Source]:
             slides_of_patient[patient.casefold()] += slide_names(row) if patient else ()
         ids = by_name.get(key) or by_name.get(PurePosixPath(key).name, set())
         if len(ids) > 1:
-            raise InputError(f"{row.where}: '{row['pdf']}' could be any of {some(sorted(ids))}.")
+            raise InputError(
+                f"{row.where}: '{row['pdf']}' could be any of {some(sorted(ids))}. "
+                "Write one of those."
+            )
         for id_ in ids:
             slides[id_] += slide_names(row)
             if patient and patients.setdefault(id_, patient).casefold() != patient.casefold():
@@ -72,7 +75,10 @@ def apply_mapping(sources: Sequence[Source], path: Path) -> list[Source]:
                     "Keep one."
                 )
     if not slides:
-        raise InputError(f"{path} names none of the reports: {some((s.id for s in sources), 3)}.")
+        raise InputError(
+            f"{path} names none of the reports: {some((s.id for s in sources), 3)}. "
+            "Put those names in its 'pdf' column."
+        )
     mapped = []
     names = one_spelling(patients.get(source.id, source.patient) for source in sources)
     for source, patient in zip(sources, names, strict=True):

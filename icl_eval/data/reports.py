@@ -87,7 +87,10 @@ def _check(rows: Sequence[Row]) -> None:
                 "Add the reference report or delete the row."
             )
         if isinstance(row.raw("report"), list | dict):
-            raise InputError(f"{row.where}: the report of '{row['id']}' is not one piece of text.")
+            raise InputError(
+                f"{row.where}: the report of '{row['id']}' is not one piece of text. "
+                "Join its parts into one string."
+            )
         if len(row["report"]) > MAX_REPORT_CHARACTERS:
             raise InputError(
                 f"{row.where}: the report of '{row['id']}' is over the limit of "

@@ -115,7 +115,7 @@ def _from_file(cases: list[Case], path: Path) -> tuple[list[Case], list[str]]:
     if not listings:
         raise InputError(
             f"{path} names none of the reports: it lists {some(unknown, 2) or 'no names'}, "
-            f"and the reports are {some(by_id, 2)}."
+            f"and the reports are {some(by_id, 2)}. Use the same ids in both."
         )
     notes = [f"{path.name} lists {count(len(unknown), 'name')} with no report: {some(unknown, 3)}."]
     placed = [copy for case in cases for copy in _place(case, listings.get(case.id, {}), path)]

@@ -244,7 +244,9 @@ def _sheets(path: Path) -> Iterator[Iterable[NumberedCells]]:
     try:
         book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
     except (zipfile.BadZipFile, KeyError, OSError, SyntaxError) as error:
-        raise InputError(f"{path} is not a readable .xlsx file ({first_line(error)}).") from error
+        raise InputError(
+            f"{path} is not a readable .xlsx file ({first_line(error)}). Save it again."
+        ) from error
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # Some programs record a wrong size, which would cut rows off.
         yield enumerate(_sheet_rows(path, sheet), start=1)
@@ -258,7 +260,9 @@ def _sheet_rows(path: Path, sheet: Any) -> Iterator[list[Any]]:
             # Excel stores a carriage return as _x000D_.
             yield [unescape(c).replace("\r\n", "\n") if isinstance(c, str) else c for c in cells]
     except (SyntaxError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} is not a readable .xlsx file ({first_line(error)}).") from error
+        raise InputError(
+            f"{path} is not a readable .xlsx file ({first_line(error)}). Save it again."
+        ) from error
 
 
 def _parquet(path: Path) -> Iterator[Iterable[NumberedCells]]:
@@ -267,7 +271,9 @@ def _parquet(path: Path) -> Iterator[Iterable[NumberedCells]]:
     try:
         table = pyarrow.parquet.ParquetFile(path).read()
     except (ValueError, OSError) as error:
-        raise InputError(f"{path} is not a readable Parquet file ({first_line(error)}).") from error
+        raise InputError(
+            f"{path} is not a readable Parquet file ({first_line(error)}). Write it again."
+        ) from error
     rows = (
         cells
         for batch in table.to_batches(max_chunksize=1024)

@@ -30,7 +30,9 @@ def read_experiment(source: StrPath, **overrides: Any) -> tuple[Dataset, dict[st
     values = _read(path) if is_file else {"reports": path}
     asked = validated(Experiment, values | overrides, path if is_file else "Options")
     if asked.reports is None:
-        raise InputError(f"{path}: 'reports' is missing.")
+        raise InputError(
+            f"{path}: 'reports' is missing. Add a line such as `reports: reports.csv`."
+        )
     data = load_dataset(
         asked.reports,
         slides=asked.slides,

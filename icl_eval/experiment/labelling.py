@@ -48,7 +48,10 @@ class Labelling:
                 raise InputError(f"{folder} predicts '{label}', not '{column}'. Use another --out.")
         labels = read_labels(data, column, settings.labels)
         if not any(query.id in labels for query in queries):
-            raise InputError(f"No query has a value in the column '{column}'.")
+            raise InputError(
+                f"No query has a value in the column '{column}'. "
+                "Label the cases of the split that is scored, or leave --label out."
+            )
         return cls(column=column, labels=labels)
 
     def notes(self) -> list[str]:

@@ -82,5 +82,8 @@ def load_templates(names: Sequence[str]) -> dict[str, Template]:
     templates: dict[str, Template] = {}
     for template in map(Template.load, names):
         if (other := templates.setdefault(template.name, template)).where != template.where:
-            raise InputError(f"{other.where} and {template.where} have one name. Rename one.")
+            raise InputError(
+                f"{other.where} and {template.where} have one name, "
+                "so their arms could not be told apart. Rename one."
+            )
     return templates

@@ -75,7 +75,7 @@ def _unseen(
         else:
             raise InputError(
                 f"{fact} ({some(patients, 3)}). Leave --splits out to use its own split, add "
-                "--unseen-only to skip them, or --exclude self to score them in marked tables."
+                "--unseen-only to skip them, or --exclude self to score them with a warning."
             )
     return queries, notes
 

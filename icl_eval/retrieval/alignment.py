@@ -22,8 +22,8 @@ def require_enough(usable: int, pool: str = "The pool") -> None:
     if usable < FEWEST_FITTED:
         raise InputError(
             f"{pool} is too small for aligned retrieval, which needs {FEWEST_FITTED} cases to fit "
-            f"its map. There are {usable}, once any that --exclude bars are set aside with their "
-            "part of the pool. Use a larger pool, or --select nearest."
+            f"its map. There are {usable} that it may learn from, since cases that a query may not "
+            "see are left out. Use a larger pool, or --select nearest."
         )
 
 

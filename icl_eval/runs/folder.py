@@ -85,7 +85,10 @@ class RunFolder:
         if not self.config.exists():
             for path in self.files():
                 if path.exists():
-                    raise InputError(f"{path} exists, with no config.yaml. Give another --out.")
+                    raise InputError(
+                        f"{path} exists, with no config.yaml, so it is not a run's "
+                        "and would be overwritten. Give another --out."
+                    )
             return None
         config = self.read_config()
         if not self.predictions.exists() and not self.answers.exists():

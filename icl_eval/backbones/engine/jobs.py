@@ -43,7 +43,10 @@ OUT_OF_MEMORY = "Out of memory, even with this prompt alone. Try a lower --k or 
 def require_numbers(logits: torch.Tensor) -> torch.Tensor:
     """Overflow in float16 would otherwise come out as a run of token 0, and be scored."""
     if not (logits < torch.inf).all():
-        raise InputError("The model's logits are not numbers. Try --dtype bfloat16 or float32.")
+        raise InputError(
+            "The model's logits are not numbers, as happens when float16 overflows. "
+            "Try --dtype bfloat16 or float32."
+        )
     return logits
 
 

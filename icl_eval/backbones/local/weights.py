@@ -41,7 +41,10 @@ class Weights:
                 adapter = source
                 base = json.loads(source.config_file.read_bytes()).get("base_model_name_or_path")
                 if not base:
-                    raise InputError(f"{source.config_file} names no base_model_name_or_path.")
+                    raise InputError(
+                        f"{source.config_file} names no base_model_name_or_path. "
+                        "Set it to the model that the adapter was trained on."
+                    )
                 source = locate_model(base)
                 _refuse_original_llava(source)
             config = transformers.AutoConfig.from_pretrained(
@@ -170,7 +173,8 @@ class Weights:
             )
         if missing := sorted(report["missing_keys"]):
             raise InputError(
-                f"{self.base.name} lacks weights, which would be random: {some(missing, 3)}."
+                f"{self.base.name} lacks weights, which would be random: {some(missing, 3)}. "
+                "Download or save the whole model again."
             )
         return (_adapted(model, self.adapter) if self.adapter else model).eval()
 

@@ -79,7 +79,8 @@ class PathGenIC(LocalModel):
         adapters = {name: each for name, each in decoder.named_parameters() if each.requires_grad}
         if absent := sorted(adapters.keys() - saved.keys()):
             raise InputError(
-                f"{self._weights_file} does not fit its base model: {some(absent, 2)}."
+                f"{self._weights_file} does not fit its base model: {some(absent, 2)}. "
+                "Check that `base` in its checkpoint.json is the model that it was trained on."
             )
         decoder.load_state_dict(saved, strict=False)
         for each in adapters.values():

@@ -136,7 +136,10 @@ def feature_columns(path: Path, columns: Sequence[Column], patterns: Sequence[st
     """`columns` are those beside the id."""
     chosen = _named(path, columns, patterns) if patterns else _evident(path, columns)
     if not chosen:
-        raise InputError(f"{path} has no feature columns beside the id.")
+        raise InputError(
+            f"{path} has no feature columns beside the id. "
+            "Give --features a table with an id and columns of numbers."
+        )
     return chosen
 
 

@@ -82,7 +82,10 @@ def read_bag(path: Path) -> NDArray[Any]:
     if path.with_name(f"{path.name}.lock").exists():
         raise CaseError(f"{path} is unfinished: a .lock file lies beside it. Extract it again.")
     if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
-        raise CaseError(f"{path} is over the limit of {MAX_FILE_BYTES >> 30} GiB for one slide.")
+        raise CaseError(
+            f"{path} is over the limit of {MAX_FILE_BYTES >> 30} GiB for one slide. "
+            "Save fewer patches, or save them as float16."
+        )
     try:
         if lazyslide.is_table(path):
             bag = lazyslide.read_table(path)
@@ -143,7 +146,10 @@ def _feature_key(path: Path, container: Any) -> str:
     for key in FEATURE_KEYS:
         if key in container:
             return key
-    raise CaseError(f"{path} has no 'features' or 'feats' (it has: {some(container)}).")
+    raise CaseError(
+        f"{path} has no 'features' or 'feats' (it has: {some(container)}). "
+        "Save the patch features under one of those two names."
+    )
 
 
 def _read_hdf5(path: Path) -> Any:

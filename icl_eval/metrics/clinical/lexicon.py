@@ -157,7 +157,10 @@ class Lexicon:
     def _insert(self, phrase: str, concept: Concept, row: Row) -> None:
         words = split_words(phrase, self._standard).words
         if not words:
-            raise InputError(f"{row.where}: a term can match no words at all. Make one needed.")
+            raise InputError(
+                f"{row.where}: a term can match no words at all. "
+                "Put at least one of its words outside [square brackets]."
+            )
         self.words.update(words)
         node = self.root
         for word in words:
@@ -205,7 +208,10 @@ def _read(path: Path, kind: str) -> list[Row]:
                 f"{row.where}: the name '{name}' is empty or repeated. Give a new one."
             )
         if kind in ("cue", "grade") and name not in needed:
-            raise InputError(f"{row.where}: '{name}' is no {kind}. Add its terms to another row.")
+            raise InputError(
+                f"{row.where}: '{name}' is no {kind}. This file takes no new rows, "
+                "so add its terms to an existing one."
+            )
         rows[name] = row
     if missing := [name for name in needed if name not in rows]:
         raise InputError(f"{path} needs a row for {some(missing)}. Put it back.")
