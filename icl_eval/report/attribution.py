@@ -25,6 +25,7 @@ SOURCES = {
     "hospital": "the hospital",
     "category": "the cancer type",
 }
+UNTYPED = "Cancer types are unknown, and may be what the hospital stands for: add `category`."
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,7 @@ def ladder(scores: Scores, subject: ArmScores) -> dict[str, ArmScores]:
 
 
 def sources_of(scores: Scores, best: ArmScores, *, beats: Mapping[str, bool]) -> tuple[str, ...]:
-    """Keys of SOURCES. `beats` has the answer to each question that was tested."""
+    """Keys of SOURCES. `beats` says, of each question tested, if either metric gave a Yes."""
     arm, copied = best.arm, best.audit.copied
     # Templated reports share 4-grams with any example, so copying must also be seen to matter.
     needs_examples = beats.get("k0", beats.get(RANDOM, True))
@@ -56,9 +57,11 @@ def describe_sources(scores: Scores, best: ArmScores, sources: Sequence[str]) ->
     """A few words, and the figures behind them."""
     effects = [e for e in scores.effects if e.arm == best.arm.name and _gains(scores, e)]
     worth = "; ".join(f"{SOURCES[each.source]} {_sizes(scores, each)}" for each in effects)
-    reason = f"Worth: {worth}." if worth else "Its reports fit any other patient about as well."
+    reason = f"Worth: {worth}." if worth else f"No gain is significant on {best.n:,} cases."
     if "examples" in sources and best.audit.copied:
         reason = f"It copies {best.audit.copied.value:.0%} of its 4-grams from them. {reason}"
+    if "hospital" in sources and not scores.breakdown["category"]:
+        reason += f" {UNTYPED}"
     names = [SOURCES[source] for source in sources] or ["nothing that this run can detect"]
     word = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
     return word.capitalize(), reason
@@ -91,15 +94,14 @@ def _on_hospitals(scores: Scores, subject: ArmScores) -> Iterator[Remark]:
     effects = {e.source: e for e in scores.effects if anywhere and e.arm == anywhere.arm.name}
     if category := effects.get("category"):
         yield Remark(
-            f"A random report of the query's cancer type gains {_sizes(scores, category)}."
+            f"The query's cancer type moves a random report by {_sizes(scores, category)}."
         )
     if hospital := effects.get("hospital"):
         beyond = " beyond what its cancer type explains" if category else ""
-        text = (
-            f"A random report from the query's hospital gains {_sizes(scores, hospital)}{beyond}."
-        )
+        text = f"The query's hospital moves a random report by {_sizes(scores, hospital)}{beyond}."
         earns = _gains(scores, hospital)
         advice = " The hospital alone earns score: check with --exclude hospital."
+        advice = advice if scores.breakdown["category"] else f" {UNTYPED}"
         yield Remark(text + advice * earns, earns)
 
 

@@ -128,8 +128,8 @@ def _about(scores: Scores, best: ArmScores) -> SystemVerdict:
             findings.append(_tested(scores, question, found))
         elif best.arm.kind == "model" and (untested := _untested(scores, best, kind)):
             findings.append(Finding(question, untested[0], "plain", untested[1], untested[1]))
-    tones = {kind: _tone(scores, a) for (kind, key), a in answers.items() if key == keys[0]}
-    sources = sources_of(scores, best, beats={kind: tone == "good" for kind, tone in tones.items()})
+    won = {kind for (kind, _), answer in answers.items() if _tone(scores, answer) == "good"}
+    sources = sources_of(scores, best, beats={kind: kind in won for kind, _ in answers})
     if any(effect.arm == best.arm.name for effect in scores.effects):
         word, reason = describe_sources(scores, best, sources)
         findings.append(Finding(SOURCE, word, "plain", reason, reason))
@@ -170,6 +170,8 @@ def _tested(scores: Scores, question: str, answers: Sequence[Answer]) -> Finding
     if first.question == RANDOM and "good" not in tones:
         reasons.append("No gain can be credited to retrieval.")
     picked = f", best of {first.tried}" if first.tried > 1 else ""
+    if first.held_out is not None and tones[0] == "good":
+        picked += f" ({first.held_out:+.3f} if chosen on other patients)"
     brief = " ".join([f"{', '.join(gists)}{picked}.", *caveats])
     return Finding(question, word, tone, brief, " ".join([*reasons, *caveats]))
 

@@ -103,6 +103,17 @@ def test_the_hospital_is_blamed_only_for_what_the_cancer_type_does_not_explain(
     assert not any(name in result.verdict.headline for name in controls)
 
 
+def test_without_cancer_types_the_hospital_is_not_blamed(tmp_path):
+    study(tmp_path, nested=True, written=("category", "patient"))
+    table = tmp_path / "reports.csv"
+    table.write_text(table.read_text().replace("category", "unused", 1))
+    verdict = icl_eval.evaluate(load_cohort(tmp_path), metrics="rouge_l").verdict
+    remarks = " ".join(remark.text for remark in verdict.audit)
+
+    assert "Cancer types are unknown" in remarks and "hospital alone" not in remarks
+    assert "Cancer types are unknown" in str(verdict)
+
+
 def scored(values):
     """A table whose metric reads each case's score from its text."""
     rows = []
