@@ -35,7 +35,9 @@ def test_aligned_tokens_find_slides_with_the_same_findings_where_pooling_does_no
 
     def share_right(**options):
         rows = icl_eval.evaluate(data, k=0, max_new_tokens=1, metrics="bleu", **options).predictions
-        return np.mean([r.prediction == r.reference for r in rows if r.arm == "copy-nearest"])
+        reports = {case.id: case.report for case in data.cases}
+        copies = [row for row in rows if row.arm == "copy-nearest"]
+        return np.mean([reports[row.examples[0]] == row.reference for row in copies])
 
     assert share_right(model=out, retrieve_by="tokens") >= 0.9 > 0.75 >= share_right()
 
