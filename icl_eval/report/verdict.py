@@ -208,7 +208,7 @@ def _caveats(scores: Scores, answer: Answer, tone: Tone) -> Iterator[str]:
     for one in scores.comparisons:
         if (one.arm, one.baseline) == (answer.arm, answer.baseline) and one.changed is not None:
             yield (
-                f"Swapping the slide changes {one.changed:.0%} of its reports, and "
+                f"At k = {own.arm.k}, swapping the slide changes {one.changed:.0%} of its reports, and "
                 f"{one.changed_words:.0%} of their words."
             )
 

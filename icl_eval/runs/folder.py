@@ -32,7 +32,7 @@ from icl_eval.runs.schema import (
 )
 from icl_eval.support.documents import read_yaml, require_version
 from icl_eval.support.errors import InputError, first_line
-from icl_eval.support.files import StrPath, write_text
+from icl_eval.support.files import StrPath, replacing, write_text
 from icl_eval.support.lines import append_line, read_lines, write_lines
 from icl_eval.support.locks import claim_folder
 from icl_eval.support.processes import processes
@@ -122,18 +122,17 @@ class RunFolder:
     def write_rows(self, rows: Rows, *, growing: bool = False) -> None:
         """`growing`: more will be appended."""
         # Scores go first: they must never lie beside rows or settings that they were not made from.
-        staged = self.path / ".predictions.partial"
-        write_lines(staged, prediction_lines(rows.predictions))
-        is_same = self.predictions.exists() and filecmp.cmp(staged, self.predictions, shallow=False)
         config = yaml.safe_dump(rows.config.plain(), sort_keys=False, allow_unicode=True)
-        if growing or not is_same or self.config.read_bytes() != config.encode():
-            for derived in self._derived():
-                derived.unlink(missing_ok=True)
-        write_text(self.config, config)
-        if is_same:
-            staged.unlink()
-        else:
-            staged.replace(self.predictions)
+        with replacing(self.predictions) as staged:
+            with staged.open("w", encoding="utf-8") as file:
+                file.writelines(
+                    json.dumps(line) + "\n" for line in prediction_lines(rows.predictions)
+                )
+            is_same = self.predictions.exists() and filecmp.cmp(staged, self.predictions, False)
+            if growing or not is_same or self.config.read_bytes() != config.encode():
+                for derived in self._derived():
+                    derived.unlink(missing_ok=True)
+            write_text(self.config, config)
         write_lines(self.failures, map(adapter(FailedCase).dump_python, rows.failures))
         write_lines(self.cases, (case.model_dump() for case in rows.cases.values()))
         if rows.label_answers:

@@ -28,7 +28,7 @@ from icl_eval.support.locks import claim_folder
 from icl_eval.support.processes import processes
 from icl_eval.training.data import TrainingData
 
-# Each module has `Settings`, a TrainSettings, and `make_task(kind, data, settings) -> Task`.
+# Each module has `SETTINGS`, a TrainSettings class, and `make_task(kind, data, settings) -> Task`.
 KINDS = {
     "pathgenic": "pathgenic",
     **dict.fromkeys(
@@ -55,7 +55,7 @@ def train(kind: str, data: Dataset, *, out: StrPath, **settings: Any) -> Trained
     if kind not in KINDS:
         raise InputError(f"'{kind}' cannot be trained. Choose one of: {', '.join(KINDS)}.")
     module = importlib.import_module(f"icl_eval.training.{KINDS[kind]}")
-    checked = validated(module.Settings, settings, f"train {kind}")
+    checked = validated(module.SETTINGS, settings, f"train {kind}")
     device = choose_device(checked.device)
     begun = read_json(Path(out, MANIFEST))["settings"] if is_checkpoint(Path(out)) else {}
     resolved = {
@@ -96,7 +96,7 @@ def train(kind: str, data: Dataset, *, out: StrPath, **settings: Any) -> Trained
             trained_patients=hashed_patients(training.train),
             trained_hospitals=hashed_hospitals(training.train),
         )
-        write_manifest(folder, manifest, module.Settings().model_dump(mode="json"))
+        write_manifest(folder, manifest, module.SETTINGS().model_dump(mode="json"))
         if processes().is_main:
             save_sketches(folder, data.cases)
         progress = run_stages(task, checked, folder)

@@ -24,7 +24,7 @@ from icl_eval.training.task import Task, TrainSettings
 log = logging.getLogger(__name__)
 
 
-class Settings(TrainSettings):
+class ClassifierSettings(TrainSettings):
     label: str | None = None
     # The checkpoint keeps a digest of the labels, so their file may move.
     labels: Path | None = Field(default=None, exclude=True)
@@ -40,7 +40,7 @@ class Settings(TrainSettings):
 class ClassifierTask(Task):
     network: Classifier
 
-    def __init__(self, kind: str, data: TrainingData, settings: Settings) -> None:
+    def __init__(self, kind: str, data: TrainingData, settings: ClassifierSettings) -> None:
         if not settings.label:
             raise InputError(f"{kind} predicts a column of labels. Give --label COLUMN.")
         self._data, self._settings = data, settings
@@ -107,5 +107,8 @@ class ClassifierTask(Task):
         return self._classes.index(self._labels[case.id])
 
 
-def make_task(kind: str, data: TrainingData, settings: Settings) -> Task:
+def make_task(kind: str, data: TrainingData, settings: ClassifierSettings) -> Task:
     return ClassifierTask(kind, data, settings)
+
+
+SETTINGS = ClassifierSettings

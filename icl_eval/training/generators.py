@@ -21,7 +21,7 @@ from icl_eval.training.wording import main_wordings
 VALIDATION_TOKENS = 200  # For 100 words: punctuation marks are tokens too.
 
 
-class Settings(Design, TrainSettings):
+class GeneratorSettings(Design, TrainSettings):
     epochs: PositiveInt = 60
     weight_decay: NonNegativeFloat = 5e-5
     patience: PositiveInt = 20  # BLEU-4 stands still until reports begin to follow the slide.
@@ -36,7 +36,7 @@ class Settings(Design, TrainSettings):
 class GeneratorTask(Task):
     network: Generator
 
-    def __init__(self, kind: str, data: TrainingData, settings: Settings) -> None:
+    def __init__(self, kind: str, data: TrainingData, settings: GeneratorSettings) -> None:
         self._data, self._settings = data, settings
         self.cases = data.train
         self._vocabulary = Vocabulary.of(
@@ -107,5 +107,8 @@ class GeneratorTask(Task):
         return torch.tensor(self._vocabulary.encode(case.report)[: self._settings.max_tokens])
 
 
-def make_task(kind: str, data: TrainingData, settings: Settings) -> Task:
+def make_task(kind: str, data: TrainingData, settings: GeneratorSettings) -> Task:
     return GeneratorTask(kind, data, settings)
+
+
+SETTINGS = GeneratorSettings

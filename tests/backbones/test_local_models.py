@@ -278,7 +278,9 @@ def test_smolvlm_equals_stock_on_real_regions(real_data, tmp_path):
     regions = real_data / "regions"
     ids = sorted(path.stem for path in (regions / "images").iterdir())
     colours = tmp_path / "colours.csv"
-    colours.write_text("id,a,b\n" + "".join(f"{id_},{n},{n % 7}\n" for n, id_ in enumerate(ids)))
+    colours.write_text(
+        "id,a,b\n" + "".join(f"{id_},{n * n},{n % 7}\n" for n, id_ in enumerate(ids))
+    )
     data = icl_eval.load_dataset(
         regions / "reports.csv", slides=regions / "images", features=colours
     )
@@ -304,7 +306,7 @@ def test_two_real_models_give_one_table_and_a_paired_comparison(cli, tmp_path):
     scores = json.loads((tmp_path / "run" / "scores.json").read_text())
 
     assert done.status == 0
-    assert f"{SMOLVLM}/k1" in done.out
+    assert "SmolVLM-500M-Instruct/k1" in done.out
     assert (f"{larger}/k1", f"{SMOLVLM}/k1") in [
         (c["arm"], c["baseline"]) for c in scores["comparisons"]
     ]

@@ -18,6 +18,11 @@ from icl_eval.experiment.demo import DEMO_MODEL
 from icl_eval.slides.synthetic import draw_slide
 from icl_eval.support.errors import InputError
 
+# It would decode images with torchvision, whose decoders do not load beside a CPU-only torch.
+SERVE = (
+    "import runpy, sys; sys.modules['torchvision'] = None; "
+    "runpy.run_module('transformers.cli.transformers', run_name='__main__')"
+)
 CONTEXT = 1024
 IMAGE_TOKENS = 16
 # One tile of half the usual side for each image, where the default is 17 tiles.
@@ -46,7 +51,7 @@ def served(tmp_path_factory):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     log = tmp_path_factory.mktemp("log") / "serve.log"
-    command = [sys.executable, "-m", "transformers.cli.transformers", "serve", folder]
+    command = [sys.executable, "-c", SERVE, "serve", folder]
     command += ["--host", "127.0.0.1", "--port", port, "--device", "cpu", "--dtype", "float32"]
     command += ["--max-model-len", CONTEXT]
     environment = os.environ | {"HF_HUB_OFFLINE": "1"}

@@ -271,7 +271,7 @@ def test_a_swapped_slide_changes_only_the_querys_image(tmp_path):
         assert swapped[-1]["content"][1:] == own[-1]["content"][1:]
         assert image_paths(swapped)[-1:] == image_paths(prompts["echo/k0", row.shown_slide])
         assert patients[row.shown_slide] not in {patients[id_] for id_ in (row.id, *row.examples)}
-    assert "Swapping the slide changes 0% of its reports" in str(result.verdict)
+    assert "swapping the slide changes 0% of its reports" in str(result.verdict)
 
 
 def test_fields_reach_the_prompt_and_mark_every_table(tmp_path):

@@ -9,7 +9,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 import icl_eval
 from icl_eval.training.data import TrainingData
-from icl_eval.training.pathgenic import Settings, alignment, make_task
+from icl_eval.training.pathgenic import PathGenICSettings, alignment, make_task
 from icl_eval.training.pathgenic.task import PathGenICTask
 from tests import tiny_models
 from tests.bags import finding_bags
@@ -117,7 +117,7 @@ def test_an_aligned_connector_has_its_own_learning_rate(few, base, tmp_path, giv
 
 @pytest.mark.parametrize(("words", "ends"), [(8, True), (7, False)])
 def test_only_a_whole_report_teaches_the_model_to_stop(few, base, words, ends):
-    settings = Settings(model=str(base), tokens=2, report_words=words, **PLAIN)
+    settings = PathGenICSettings(model=str(base), tokens=2, report_words=words, **PLAIN)
     task = make_task("pathgenic", TrainingData.of(few), settings)
     (answer,) = task.batch(task.cases[:1])["answers"]
 

@@ -9,7 +9,7 @@ from icl_eval.models.generators.network import GENERATORS
 from icl_eval.support.errors import InputError
 from icl_eval.training.api import train
 from icl_eval.training.data import TrainingData
-from icl_eval.training.generators import Settings, make_task
+from icl_eval.training.generators import GeneratorSettings, make_task
 from tests.bags import answers, arrangement_bags, finding_bags
 
 SMALL = {"width": 32, "heads": 2, "layers": 1, "feed_forward": 32, "max_tokens": 20}
@@ -73,7 +73,9 @@ def test_the_wording_loss_teaches_the_encoder_to_tell_reports_apart(data, tmp_pa
 def test_patch_dropout_keeps_a_new_part_of_the_bag_in_its_order(share, size, tmp_path):
     data = finding_bags(tmp_path, cases=(8, 2, 3), patches=(16, 16))
     np.save(tmp_path / "features/slide0.npy", np.arange(16.0)[:, None].repeat(16, axis=1))
-    task = make_task("migen", TrainingData.of(data), Settings(patch_dropout=share, **SMALL))
+    task = make_task(
+        "migen", TrainingData.of(data), GeneratorSettings(patch_dropout=share, **SMALL)
+    )
     seen = [bag[:, 0].tolist() for bag in task.batch(task.cases[:1] * 20)["bags"]]
 
     assert all(len(set(bag)) == size and bag == sorted(bag) for bag in seen)
@@ -84,7 +86,7 @@ def test_the_defaults_are_the_papers():
     paper = {"width": 512, "layers": 3, "heads": 4, "feed_forward": 512, "dropout": 0.1, "beams": 3}
     paper |= {"learning_rate": 1e-4, "weight_decay": 5e-5, "optimizer": "adam", "epochs": 60}
     paper |= {"max_patches": 10_000, "max_tokens": 600, "min_count": 3, "block_trigrams": True}
-    assert Settings().model_dump(include=set(paper)) == paper
+    assert GeneratorSettings().model_dump(include=set(paper)) == paper
 
 
 @pytest.mark.parametrize(("sampling", "learns"), [("even", True), ("front", False)])

@@ -27,7 +27,9 @@ def choose_organ(reading: Reading, types: Sequence[Mention], lexicon: Lexicon) -
         leading = leading_diagnosis(tally_diagnoses(reading, main, "", lexicon))
         if leading and leading.type.organ:
             main = [m for m in main if m.concept.organ in ("", leading.type.organ)]
-    beside = {mention.sentence for mention in main}
+    # A report that gives the tumour first and its deposits later is about the tumour's own organ.
+    is_primary = bool(main) and not is_deposit(reading, main[0])
+    beside = {m.sentence for m in main if not (is_primary and is_deposit(reading, m))}
     specimen = opening_specimen(reading)
     origins = {mention.first for mention in origins_named(reading)}
     votes: dict[str, float] = {}

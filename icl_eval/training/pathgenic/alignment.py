@@ -15,7 +15,7 @@ from icl_eval.metrics.protocols import first_words
 from icl_eval.models.connector import Connector
 from icl_eval.models.sampling import read_patches
 from icl_eval.training.data import TrainingData
-from icl_eval.training.pathgenic.settings import Settings
+from icl_eval.training.pathgenic.settings import PathGenICSettings
 from icl_eval.training.task import Stage, Task, TrainSettings
 from icl_eval.training.wording import wording_vectors
 
@@ -24,7 +24,9 @@ PATCHES = 2048
 LEARNING_RATE = 4e-3  # Divided by the square root of the connector's width.
 
 
-def alignment_stage(connector: Connector, data: TrainingData, settings: Settings) -> Stage | None:
+def alignment_stage(
+    connector: Connector, data: TrainingData, settings: PathGenICSettings
+) -> Stage | None:
     """None if it is turned off, or if no wording tells the reports apart."""
     epochs = settings.alignment_epochs
     if epochs is None:

@@ -18,7 +18,7 @@ from icl_eval.retrieval.pools import Pools
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import cache_folder, digest
 from icl_eval.training.data import TrainingData
-from icl_eval.training.pathgenic.settings import Settings
+from icl_eval.training.pathgenic.settings import PathGenICSettings
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,9 @@ class TrainingContext:
     notes: Mapping[str, Mapping[str, str]]  # By case, then by part.
 
 
-def training_context(data: TrainingData, settings: Settings, template: Template) -> TrainingContext:
+def training_context(
+    data: TrainingData, settings: PathGenICSettings, template: Template
+) -> TrainingContext:
     parts = settings.context
     if parts is None:
         has_categories = any(case.category for case in data.train)
@@ -61,7 +63,7 @@ def training_context(data: TrainingData, settings: Settings, template: Template)
 
 
 def _notes(
-    jobs: Sequence[Job], methods: Methods, data: TrainingData, settings: Settings
+    jobs: Sequence[Job], methods: Methods, data: TrainingData, settings: PathGenICSettings
 ) -> dict[str, dict[str, str]]:
     options = ModelOptions(
         **settings.model_dump(include={"dtype", "device", "trust_remote_code", "base_url"})

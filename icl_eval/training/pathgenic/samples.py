@@ -14,7 +14,7 @@ from icl_eval.prompting.composer import Composer
 from icl_eval.prompting.messages import Messages
 from icl_eval.support.errors import InputError
 from icl_eval.training.pathgenic.context import TrainingContext
-from icl_eval.training.pathgenic.settings import Settings
+from icl_eval.training.pathgenic.settings import PathGenICSettings
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class Sampler:
     composer: Composer
     context: TrainingContext
     encoder: TokenEncoder
-    settings: Settings
+    settings: PathGenICSettings
     limit: int | None  # The tokens that the model takes.
 
     def sample(self, case: Case, dropout: float) -> Sample:

@@ -13,7 +13,7 @@ from icl_eval.training.task import TrainSettings
 Parts = Annotated[ContextParts, AfterValidator(lambda parts: tuple(sorted(parts, key=str)[::-1]))]
 
 
-class Settings(TrainSettings):
+class PathGenICSettings(TrainSettings):
     model: Text = "HuggingFaceTB/SmolVLM-256M-Instruct"
     trust_remote_code: bool = False
     base_url: str | None = None  # Of an openai:NAME context_model.

@@ -27,7 +27,7 @@ from icl_eval.training.data import TrainingData
 from icl_eval.training.pathgenic.alignment import alignment_stage
 from icl_eval.training.pathgenic.context import training_context
 from icl_eval.training.pathgenic.samples import Sampler
-from icl_eval.training.pathgenic.settings import Settings
+from icl_eval.training.pathgenic.settings import PathGenICSettings
 from icl_eval.training.task import Task
 from icl_eval.training.validation import validation_bleu
 
@@ -54,7 +54,7 @@ class _Network(torch.nn.Module):
 
 
 class PathGenICTask(Task):
-    def __init__(self, data: TrainingData, settings: Settings) -> None:
+    def __init__(self, data: TrainingData, settings: PathGenICSettings) -> None:
         assert settings.device and settings.dtype
         self._data, self._settings, self.cases = data, settings, data.train
         width = settings.width or -(-data.width // settings.heads) * settings.heads
@@ -152,5 +152,5 @@ class PathGenICTask(Task):
         )
 
 
-def make_task(kind: str, data: TrainingData, settings: Settings) -> PathGenICTask:
+def make_task(kind: str, data: TrainingData, settings: PathGenICSettings) -> PathGenICTask:
     return PathGenICTask(data, settings)
