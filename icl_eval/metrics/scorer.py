@@ -150,7 +150,7 @@ class Scorer:
 
         `corpus` has the reference of each case of the table.
         """
-        self._remarks = notes = []
+        self._remarks = notes = list[str]()
         return list(self._measure(predictions, references, corpus, self.keys, self.lengths, notes))
 
     def measure_some(
