@@ -222,7 +222,7 @@ def _has_its_examples(row: Prediction, now: Present) -> bool:
     places = [retriever.place_of.get(id_) for id_ in row.examples]
     if any(place is None or retriever.exclusions.bars(number, place) for place in places):
         return False
-    if not _can_choose_again(arm, now):
+    if not arm.k or not _can_choose_again(arm, now):
         return True
     query, candidates = now.pools.offer(arm, case, row.repeat)
     selector = methods.selector(arm)

@@ -208,8 +208,8 @@ def _caveats(scores: Scores, answer: Answer, tone: Tone) -> Iterator[str]:
     for one in scores.comparisons:
         if (one.arm, one.baseline) == (answer.arm, answer.baseline) and one.changed is not None:
             yield (
-                f"At k = {own.arm.k}, swapping the slide changes {one.changed:.0%} of its reports, and "
-                f"{one.changed_words:.0%} of their words."
+                f"At k = {own.arm.k}, swapping the slide changes {one.changed:.0%} of its "
+                f"reports, and {one.changed_words:.0%} of their words."
             )
 
 
