@@ -9,8 +9,7 @@ from pathlib import Path
 import typer
 
 from icl_eval.cli import benchmark, curate, ratings, report, retrieval, run, scoring, slides, train
-from icl_eval.report.phrases import printable
-from icl_eval.support.errors import InputError
+from icl_eval.support.errors import InputError, printable
 from icl_eval.support.files import MOVE_THE_CACHE, cache_root
 
 BAD_INPUT, INTERRUPTED = 2, 130

@@ -8,8 +8,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from icl_eval.cli.options import command, flag, given, option
-from icl_eval.report.phrases import printable
-from icl_eval.support.errors import count
+from icl_eval.support.errors import count, printable
 
 commands = typer.Typer()
 log = logging.getLogger(__name__)

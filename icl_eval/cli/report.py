@@ -8,7 +8,7 @@ import typer
 from icl_eval.cli.options import command, given, option
 from icl_eval.cli.scoring import Export, References
 from icl_eval.experiment.settings import SCORING
-from icl_eval.report.phrases import printable
+from icl_eval.support.errors import printable
 
 commands = typer.Typer()
 

@@ -9,8 +9,7 @@ import typer
 
 from icl_eval.cli.options import MODEL_HELP, Reports, command, dataset, flag, given, option
 from icl_eval.experiment.settings import NEW_SLIDE_SETTINGS
-from icl_eval.report.phrases import printable
-from icl_eval.support.errors import count
+from icl_eval.support.errors import count, printable
 from icl_eval.support.processes import processes
 
 commands = typer.Typer()

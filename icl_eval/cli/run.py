@@ -8,8 +8,7 @@ import typer
 
 from icl_eval.cli.options import Details, command, flag, option
 from icl_eval.experiment.settings import Experiment
-from icl_eval.report.phrases import printable
-from icl_eval.support.errors import InputError, count
+from icl_eval.support.errors import InputError, count, printable
 from icl_eval.support.processes import processes
 
 if TYPE_CHECKING:

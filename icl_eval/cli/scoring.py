@@ -124,7 +124,7 @@ def protect_inputs(out: Path | None, inputs: Sequence[Path | str | None]) -> Non
 
 
 def print_json(content: dict[str, Any]) -> None:
-    from icl_eval.report.phrases import printable
+    from icl_eval.support.errors import printable
 
     for note in content["notes"]:
         log.warning("%s", printable(note))

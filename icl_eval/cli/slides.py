@@ -7,8 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from icl_eval.cli.options import DATASET_SETTINGS, Reports, command, dataset, flag, given, option
-from icl_eval.report.phrases import printable
-from icl_eval.support.errors import count
+from icl_eval.support.errors import count, printable
 from icl_eval.support.processes import processes
 
 commands = typer.Typer()

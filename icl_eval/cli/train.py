@@ -6,8 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from icl_eval.cli.options import Reports, command, dataset, flag, given, option
-from icl_eval.report.phrases import printable
-from icl_eval.support.errors import InputError
+from icl_eval.support.errors import InputError, printable
 from icl_eval.support.processes import processes
 
 commands = typer.Typer()

@@ -11,7 +11,8 @@ from icl_eval.data.slide_files import PHOTO_SUFFIXES, SLIDE_SUFFIXES, accessory_
 from icl_eval.data.tcga import parse_barcode
 from icl_eval.support.errors import InputError, some
 
-_SUFFIXES = sorted({*SLIDE_SUFFIXES, *FEATURE_SUFFIXES}, key=len, reverse=True)
+_ENDINGS = "|".join(map(re.escape, sorted({*SLIDE_SUFFIXES, *FEATURE_SUFFIXES})))
+_EXTENSION = re.compile(rf"(?=\.)(\.ome)?({_ENDINGS})?\Z", flags=re.IGNORECASE)
 
 
 class Matcher:
@@ -139,8 +140,7 @@ class Matcher:
 
 def _bare(name: str) -> str:
     """The name less a known extension; ids themselves contain dots."""
-    suffix = next((suffix for suffix in _SUFFIXES if name.lower().endswith(suffix)), "")
-    return re.sub(r"\.ome$", "", name[: len(name) - len(suffix)], flags=re.IGNORECASE)
+    return _EXTENSION.sub("", name, count=1)
 
 
 def _scans(keys: Iterable[str]) -> list[str]:

@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from icl_eval.metrics.statistics.bootstrap import Difference, Estimate
-from icl_eval.report.phrases import NOT_APPLICABLE, difference_cells, printable
+from icl_eval.report.phrases import NOT_APPLICABLE, difference_cells
 from icl_eval.report.tables import DIFFERENCE_TITLES
-from icl_eval.support.errors import count
+from icl_eval.support.errors import count, printable
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from icl_eval.report.drawing import Drawing, Style
-from icl_eval.report.phrases import printable
+from icl_eval.support.errors import printable
 from icl_eval.support.files import replacing
 
 SETTINGS: Any = {

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 
-from icl_eval.report.phrases import printable
 from icl_eval.report.tables import Cell, Table
+from icl_eval.support.errors import printable
 
 _MARKDOWN_SPECIALS = re.compile(r"[\\`*_\[\]<>|&~$#!@]|:(?=//)|(?<=www)\.")
 _LATEX = str.maketrans(

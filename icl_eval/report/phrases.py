@@ -42,8 +42,3 @@ def difference_cells(result: Difference) -> list[str]:
         return [f"{result.difference:+.3f}", NOT_APPLICABLE, NOT_APPLICABLE]
     p = "<0.001" if result.p < 0.001 else f"{result.p:.3f}"
     return [f"{result.difference:+.3f}", f"{result.low:+.3f} to {result.high:+.3f}", p]
-
-
-def printable(text: str) -> str:
-    """Users' text with its control characters spelled out, so that none reaches the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -17,10 +17,10 @@ from icl_eval.metrics.results.leaders import ladder_arms, ranked
 from icl_eval.metrics.results.schema import ArmScores, Scores
 from icl_eval.metrics.results.scoring import UNKNOWN
 from icl_eval.report import tables
-from icl_eval.report.phrases import name_with_mode, printable, sample_size, split_metrics
+from icl_eval.report.phrases import name_with_mode, sample_size, split_metrics
 from icl_eval.report.tables import Cell, Table
 from icl_eval.report.verdict import Verdict, find_verdict
-from icl_eval.support.errors import count, some
+from icl_eval.support.errors import count, printable, some
 
 MOST_ROWS, MOST_SYSTEMS, MOST_NOTES = 16, 2, 5
 TONES = {"good": "bold green", "bad": "bold red", "unsure": "bold yellow", "plain": "bold"}

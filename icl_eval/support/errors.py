@@ -32,3 +32,8 @@ def first_line(error: BaseException) -> str:
 def install_line(extra: str) -> str:
     """By path, since the project's name would fetch whatever a package index has under it."""
     return f'In your clone of the project, run: pip install ".[{extra}]"'
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters spelled out, so that none reaches the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

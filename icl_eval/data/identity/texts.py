@@ -1,8 +1,11 @@
 """Finds long reports that are one report, in any script and despite small additions."""
 
 import re
+import sys
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import cycle
 
 from rapidfuzz.distance import Indel
 
@@ -34,13 +37,15 @@ def same_reports(reports: Sequence[str], wanted: Sequence[bool]) -> Iterator[Lin
         return
     texts = [_long_text(report) for report in reports]
     sought = {text for text, is_wanted in zip(texts, wanted, strict=True) if is_wanted}
-    sizes = {text: text.count(" ") + 1 for text in texts if text}
+    # A character for each word, so that each of a text's many comparisons need not split it.
+    letters = defaultdict[str, str](map(chr, cycle(range(sys.maxunicode))).__next__)
+    spelt = {text: "".join(map(letters.__getitem__, text.split())) for text in texts if text}
     twins: dict[str, list[str]] = {}
     for order in _ORDERS:
-        ordered = sorted(sizes, key=order)
+        ordered = sorted(spelt, key=order)
         for step in range(1, NEIGHBOURS + 1):
             for a, b in zip(ordered, ordered[step:], strict=False):
-                if (a in sought or b in sought) and _nearly_same(a, b, sizes[a], sizes[b]):
+                if (a in sought or b in sought) and _nearly_same(spelt[a], spelt[b]):
                     twins.setdefault(a, []).append(b)
                     twins.setdefault(b, []).append(a)
     yield from sharing(
@@ -57,9 +62,9 @@ def _long_text(report: str) -> str:
     return " ".join(_WORD.findall(text)) if words > SAME_REPORT_WORDS else ""
 
 
-def _nearly_same(a: str, b: str, a_words: int, b_words: int) -> bool:
-    shorter, added = min(a_words, b_words), abs(a_words - b_words)
+def _nearly_same(a: str, b: str) -> bool:
+    shorter, added = min(len(a), len(b)), abs(len(a) - len(b))
     if added > max(ADDED_WORDS, ADDED_SHARE * shorter):
         return False
     edits = max(added, int(EDITED_SHARE * shorter))
-    return edits > 0 and Indel.distance(a.split(), b.split(), score_cutoff=edits) <= edits
+    return edits > 0 and Indel.distance(a, b, score_cutoff=edits) <= edits
