@@ -200,13 +200,13 @@ def test_the_first_releases_answers_are_reused_unless_they_would_differ(family, 
 
 
 def test_gemma_avoids_float16_unless_asked(tiny, monkeypatch):
-    from icl_eval.training.pathgenic import Settings
+    from icl_eval.training.pathgenic import PathGenICSettings
 
     monkeypatch.setattr(weights, "choose_precision", lambda _: "float16")  # As on a T4.
     gemma, llama = tiny("gemma3"), tiny("llama")
 
     assert open_model(gemma, dtype=None).details["dtype"] == "float32"
-    assert Settings(model=str(gemma)).precision_on("cpu") == "float32"
+    assert PathGenICSettings(model=str(gemma)).precision_on("cpu") == "float32"
     assert open_model(gemma, dtype="float16").details["dtype"] == "float16"
     assert open_model(llama, dtype=None).details["dtype"] == "float16"
 
