@@ -110,7 +110,7 @@ def _sorted(keys: Integers) -> tuple[Integers, Integers]:
 def _match_any(
     askers: Integers, wanted: Integers, places: Integers, offered: Integers
 ) -> Iterable[tuple[int, int]]:
-    """From the last fetcher back, each takes the last free place that offers a key it wants."""
+    """From the last asker back, each takes the last free place that offers a key it wants."""
     # Few tokens have a synonym on the other side, so plain Python does for those.
     shared = np.isin(wanted, offered, kind="sort")
     asked = np.isin(offered, wanted[shared], kind="sort")
@@ -118,11 +118,11 @@ def _match_any(
     for key, place in zip(offered[asked].tolist(), places[asked].tolist(), strict=True):
         free[key].append(place)
     choices: defaultdict[int, list[list[int]]] = defaultdict(list)
-    for fetcher, key in zip(askers[shared].tolist(), wanted[shared].tolist(), strict=True):
-        choices[fetcher].append(free[key])
-    for fetcher, stacks in reversed(choices.items()):
+    for asker, key in zip(askers[shared].tolist(), wanted[shared].tolist(), strict=True):
+        choices[asker].append(free[key])
+    for asker, stacks in reversed(choices.items()):
         if stack := max(stacks, key=lambda stack: stack[-1:]):
-            yield fetcher, stack.pop()
+            yield asker, stack.pop()
 
 
 def _score(predictions: Ragged, references: Ragged, partners: Integers) -> Floats:
