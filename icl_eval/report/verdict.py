@@ -6,7 +6,7 @@ from typing import Literal
 
 from icl_eval.data.arm import VARIED_AXES
 from icl_eval.metrics.results.comparisons import CLINICAL, COPY_NEAREST, RANDOM, verdict_metrics
-from icl_eval.metrics.results.leaders import best_of_each_system, ranked
+from icl_eval.metrics.results.leaders import best_of_each_system, ranked, tied_for_best
 from icl_eval.metrics.results.schema import Answer, ArmScores, Scores
 from icl_eval.metrics.statistics.bootstrap import SIGNIFICANT, Difference
 from icl_eval.report.attribution import Remark, audit_remarks, describe_sources, sources_of
@@ -85,13 +85,9 @@ def find_verdict(scores: Scores) -> Verdict:
     )
 
 
-def _tied(scores: Scores, key: str) -> list[ArmScores]:
-    rows = ranked(scores.arms, key, scores.scales)
-    return [row for row in rows if row.metrics[key].value == rows[0].metrics[key].value]
-
-
 def _headline(scores: Scores, best: ArmScores) -> str:
-    scale, tied = scores.scales[scores.primary], _tied(scores, scores.primary)
+    scale = scores.scales[scores.primary]
+    tied = tied_for_best(scores.arms, scores.primary, scores.scales)
     top = f"the {'highest' if scale.higher_is_better else 'lowest'} {scale.title}"
     if len(tied) > 1:
         return f"{len(tied)} arms tie for {top}: {some((row.arm.name for row in tied), 3)}"
@@ -113,7 +109,7 @@ def _summary(scores: Scores, best: ArmScores, subject: ArmScores) -> Iterator[st
     elif subject is not best:
         yield f"The best arm with a model is {name_with_mode(subject.arm)}, at {score(subject)}."
     if scores.primary != CLINICAL and CLINICAL in scores.scales:
-        tied = _tied(scores, CLINICAL)
+        tied = tied_for_best(scores.arms, CLINICAL, scores.scales)
         top = tied[0].metrics[CLINICAL].value
         yield f"On clinical, which judges the diagnosis, the top score is {top:.3f},"
         yield f"from {some((row.arm.name for row in tied), 3)}."

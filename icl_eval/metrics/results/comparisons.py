@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from icl_eval.data.arm import GREEDY, VARIED_AXES, Arm
 from icl_eval.metrics.base import Scale
 from icl_eval.metrics.results.cases import ArmRows, CommonCases
+from icl_eval.metrics.results.leaders import ranked
 from icl_eval.metrics.results.schema import Answer, ArmScores, Comparison
 from icl_eval.metrics.statistics.bootstrap import Difference, holm
 from icl_eval.metrics.statistics.sample import Resampler
@@ -222,9 +223,7 @@ def _model_free_rivals(
     ]
 
     def best(among: Sequence[ArmScores], key: str) -> list[Arm]:
-        scored = [row for row in among if key in row.metrics]
-        ranked = sorted(scored, key=lambda row: -scales[key].sign * row.metrics[key].value)
-        return [row.arm for row in ranked[:1]]
+        return [row.arm for row in ranked(among, key, scales)[:1]]
 
     for kind, key in zip(
         ("model-free", BEST_ON_CLINICAL), verdict_metrics(primary, scales), strict=False

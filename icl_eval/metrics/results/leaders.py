@@ -14,6 +14,13 @@ def ranked(arms: Iterable[ArmScores], key: str, scales: Mapping[str, Scale]) -> 
     return sorted(rivals, key=lambda row: -scales[key].sign * row.metrics[key].value)
 
 
+def tied_for_best(
+    arms: Iterable[ArmScores], key: str, scales: Mapping[str, Scale]
+) -> list[ArmScores]:
+    rows = ranked(arms, key, scales)
+    return [row for row in rows if row.metrics[key].value == rows[0].metrics[key].value]
+
+
 def best_of_each_system(
     arms: Sequence[ArmScores], key: str, scales: Mapping[str, Scale]
 ) -> list[ArmScores]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from icl_eval.metrics.results.comparisons import verdict_metrics
-from icl_eval.metrics.results.leaders import ranked
+from icl_eval.metrics.results.leaders import tied_for_best
 from icl_eval.metrics.results.schema import Scores
 from icl_eval.report.attribution import ladder
 from icl_eval.report.drawing import Drawing, draw_ladder
@@ -44,6 +44,4 @@ class Opening:
 
 
 def _best(scores: Scores, key: str) -> list[str]:
-    rows = ranked(scores.arms, key, scores.scales)
-    tied = (row for row in rows if row.metrics[key].value == rows[0].metrics[key].value)
-    return [row.arm.name for row in tied][:MOST_TIED]
+    return [row.arm.name for row in tied_for_best(scores.arms, key, scores.scales)[:MOST_TIED]]
