@@ -1,7 +1,7 @@
 """An arm: one way of getting a report for every query, and one row of a results table."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -61,6 +61,11 @@ class Arm:
         """Whose reports these are: a model's or another system's. None for the baselines."""
         own = self.method if self.kind == "imported" else self.model
         return own and (f"{self.run}:{own}" if self.run else own)
+
+
+def shared_word_limit(arms: Iterable[Arm]) -> int | None:
+    """The tightest of their limits, to which all of them are then read."""
+    return min((arm.word_limit for arm in arms if arm.word_limit), default=None)
 
 
 def named(arms: Sequence[Arm]) -> list[Arm]:

@@ -14,7 +14,7 @@ from icl_eval.data.identity.groups import Link
 from icl_eval.data.identity.slides import link, same_files
 from icl_eval.data.matching import Matcher, names_given
 from icl_eval.data.numerals import as_in_reports
-from icl_eval.data.reports import read_reports
+from icl_eval.data.reports import Reports, read_reports
 from icl_eval.data.resolutions import listed_resolutions
 from icl_eval.data.slide_files import Listing, SlideFile, list_slides
 from icl_eval.data.splits import SplitSpec, apply_splits, describe_splits, is_shares
@@ -129,21 +129,22 @@ def load_dataset(
     """
     sets = named_sets(features)
     first, *others = [*sets.values()] or [None]
-    data = _load(reports, slides, first, splits, seed)
+    read = read_reports(reports, splits=splits, seed=seed)
+    data = _with_files(read, reports, slides, first, splits, seed)
     if not others:
         return data
-    each = [data, *(_load(reports, None, source, splits, seed) for source in others)]
+    each = [data, *(_with_files(read, reports, None, source, splits, seed) for source in others)]
     return replace(data, feature_sets=dict(zip(sets, each, strict=True)))
 
 
-def _load(
+def _with_files(
+    read: Reports,
     reports: StrPath,
     slides: StrPath | None,
     features: FeatureSource | None,
     splits: SplitSpec | None,
     seed: int,
 ) -> Dataset:
-    read = read_reports(reports, splits=splits, seed=seed)
     slides = Path(slides).absolute() if slides else None
     listing = list_slides(slides, named=names_given(read.cases)) if slides else Listing([], [])
     slide_names = {str(file.path): (file.name, *file.aliases) for file in listing.slides}

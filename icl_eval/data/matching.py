@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 
 from icl_eval.data.case import Case
-from icl_eval.data.features.formats import SUFFIXES as FEATURE_SUFFIXES
+from icl_eval.data.identity.names import EXTENSIONS
 from icl_eval.data.slide_files import PHOTO_SUFFIXES, SLIDE_SUFFIXES, accessory_kind
 from icl_eval.data.tcga import parse_barcode
 from icl_eval.support.errors import InputError, some
 
-_ENDINGS = "|".join(map(re.escape, sorted({*SLIDE_SUFFIXES, *FEATURE_SUFFIXES})))
+_ENDINGS = "|".join(map(re.escape, EXTENSIONS))
 _EXTENSION = re.compile(rf"(?=\.)(\.ome)?({_ENDINGS})?\Z", flags=re.IGNORECASE)
 
 

@@ -54,11 +54,11 @@ def read_reports(path: StrPath, *, splits: SplitSpec | None = None, seed: int = 
             hospital=hospital or None,
             category=category or None,
             split=None if splits else stated_split(row),
-            slide_names=slide_names(row),
+            slide_names=own,
             patient_is_known=bool(name),
         )
-        for row, name, patient, hospital, category in zip(
-            rows, known, patients, hospitals, categories, strict=True
+        for row, own, name, patient, hospital, category in zip(
+            rows, names, known, patients, hospitals, categories, strict=True
         )
     ]
     notes = [

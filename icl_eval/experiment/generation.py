@@ -9,14 +9,13 @@ from icl_eval.backbones.answers import AnswerLog
 from icl_eval.backbones.protocol import Failure
 from icl_eval.data.prediction import FailedCase, Prediction
 from icl_eval.experiment.plan import Plan
-from icl_eval.experiment.rows import model_row
+from icl_eval.experiment.rows import Row, model_row
 from icl_eval.methods.jobs import Job
 from icl_eval.methods.pipeline import Outcome, Pending, Pipeline
 from icl_eval.support.errors import count
 from icl_eval.support.processes import processes
 from icl_eval.support.progress import progress
 
-Row = Prediction | FailedCase
 log = logging.getLogger(__name__)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Self
 
-from icl_eval.data.arm import Arm
+from icl_eval.data.arm import Arm, shared_word_limit
 from icl_eval.data.case import Case
 from icl_eval.data.dataset import Dataset
 from icl_eval.data.labels import read_labels
@@ -75,7 +75,7 @@ class Labelling:
             nearest = pools.offer(Arm(), query)[1][:SEARCHED_FOR_VOTERS]
             votes = [voters[case.id] for case, _ in nearest if case.id in voters]
             answers[VOTE_ARM][query.id] = majority(votes[:VOTERS])
-        limit = min(row.axes.word_limit or 0 for row in reports) or None
+        limit = shared_word_limit(row.axes for row in reports)
         for row in (row for row in reports if not row.repeat):
             answers[row.arm][row.id] = stated(first_words(row.prediction, limit))
         # A control that lacks some queries would take them from every arm.

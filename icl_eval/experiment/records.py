@@ -10,14 +10,13 @@ from icl_eval.data.arm import Arm
 from icl_eval.data.prediction import FailedCase, Prediction
 from icl_eval.experiment.kept_arms import KeptArms
 from icl_eval.experiment.plan import Plan
-from icl_eval.experiment.rows import baseline_rows, case_record, make_row
+from icl_eval.experiment.rows import Row, baseline_rows, case_record, make_row
 from icl_eval.metrics.results.schema import FORMAT_VERSION
 from icl_eval.plugins import name_of
 from icl_eval.runs.schema import ArmRecord, Rows, RunConfig
 from icl_eval.support.errors import count, some
 
 RECORDED_PACKAGES = ("icl-eval", "torch", "transformers", "faiss-cpu", "numpy", "openslide-python")
-Row = Prediction | FailedCase
 
 
 def rows_without_models(plan: Plan) -> list[Row]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from icl_eval.data.arm import shared_word_limit
 from icl_eval.data.case import Case
 from icl_eval.data.dataset import Dataset
 from icl_eval.data.feature_sets import split_name
@@ -57,8 +58,8 @@ class Earlier:
 
     def inherit(self, settings: Settings) -> Settings:
         """Settings left to their automatic value keep the one that the folder has."""
-        names = [*self._fixed(), *KEPT_UNLESS_GIVEN]
-        return settings.with_defaults(**{name: getattr(self._saved(), name) for name in names})
+        saved, names = self._saved(), [*self._fixed(), *KEPT_UNLESS_GIVEN]
+        return settings.with_defaults(**{name: getattr(saved, name) for name in names})
 
     def require_compatible(self, settings: Settings, sources: Mapping[str, Any]) -> None:
         if not self.config.settings:
@@ -141,7 +142,7 @@ class Earlier:
             run = self.folder.read(rows)
         except InputError:  # It is unfinished or was edited.
             return None
-        limit = min(filter(None, (row.arm.word_limit for row in run.scores.arms)), default=None)
+        limit = shared_word_limit(row.arm for row in run.scores.arms)
         is_same = run.scores.signature == scorer.signature_at(scorer.lengths[0], limit)
         return run if is_same and self.folder.spreadsheet.exists() else None
 

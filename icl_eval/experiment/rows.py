@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from icl_eval.backbones.protocol import Generation
 from icl_eval.data.arm import Arm
 from icl_eval.data.case import Case
-from icl_eval.data.prediction import Prediction
+from icl_eval.data.prediction import FailedCase, Prediction
 from icl_eval.experiment.cohort import Cohort
 from icl_eval.methods.baselines import hand_in
 from icl_eval.methods.controls import CONTROLS
@@ -23,6 +23,8 @@ from icl_eval.metrics.scorer import Scorer
 from icl_eval.retrieval.pools import Pools
 from icl_eval.retrieval.retriever import Examples
 from icl_eval.runs.schema import CaseRecord
+
+Row = Prediction | FailedCase
 
 
 def baseline_rows(

@@ -8,11 +8,12 @@ from typing import Any
 from icl_eval.backbones.loading import ModelSpec, ModelSpecs
 from icl_eval.data.dataset import Dataset
 from icl_eval.data.prediction import FailedCase
-from icl_eval.experiment.generation import ModelRows, Row
+from icl_eval.experiment.generation import ModelRows
 from icl_eval.experiment.plan import Plan, make_plan
 from icl_eval.experiment.records import gather, rows_lost, rows_until_replaced, rows_without_models
 from icl_eval.experiment.resuming import Earlier
 from icl_eval.experiment.retrieval_quality import retrieval_quality
+from icl_eval.experiment.rows import Row
 from icl_eval.metrics.results.scoring import score_arms
 from icl_eval.report.page.write import write_page
 from icl_eval.report.result import Result

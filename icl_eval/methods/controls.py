@@ -34,7 +34,7 @@ def same_category(arm: Arm, pools: Pools, scorer: Scorer, words: int, repeat: in
         if (key := (retriever, case.category, case.hospital)) not in members:
             own = retriever.group("category", case.category)
             members[key] = own[~np.isin(own, retriever.group("hospital", case.hospital))]
-        if places := retriever.draw_from(number, members[key], _purpose("category", repeat)):
+        if places := retriever.draw_from(number, members[key], "category", repeat):
             yield case, retriever.examples(number, places)
 
 
@@ -42,7 +42,7 @@ def same_hospital(arm: Arm, pools: Pools, scorer: Scorer, words: int, repeat: in
     for case in pools.queries if pools.exclude != "hospital" else ():
         retriever, number = pools.search(arm, case)
         members = retriever.group("hospital", case.hospital)
-        if places := retriever.draw_from(number, members, _purpose("hospital", repeat)):
+        if places := retriever.draw_from(number, members, "hospital", repeat):
             yield case, retriever.examples(number, places)
 
 
@@ -102,7 +102,3 @@ def _best_copies(
     )[key]
     by_query = np.split(scorer.scales[key].sign * scores.per_case, np.cumsum(sizes)[:-1])
     return [int(own[each.argmax()]) for own, each in zip(shortlists, by_query, strict=True)]
-
-
-def _purpose(name: str, repeat: int) -> str:
-    return f"{name}/{repeat}" if repeat else name

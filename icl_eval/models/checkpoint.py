@@ -63,7 +63,10 @@ class Checkpoint:
 
     def splits_of(self, cases: Sequence[Case]) -> list[Split | None]:
         """The split that each case had in training: by its id, else by its slides or its name."""
-        by_slide, saved = self._splits_by_slide(cases), self.manifest.splits
+        return self._splits_of(cases, self._splits_by_slide(cases))
+
+    def _splits_of(self, cases: Sequence[Case], by_slide: dict[int, Split]) -> list[Split | None]:
+        saved = self.manifest.splits
         knows_slides = (self.folder / SKETCHES_FILE).exists()
 
         def by_name(case: Case) -> Split | None:
@@ -78,7 +81,8 @@ class Checkpoint:
     def seen(self, cases: Sequence[Case], everyone: Sequence[Case]) -> list[Case]:
         """Those whose patient it was trained on, under any name."""
         # By case too, in case patients are named differently now, or not at all.
-        splits = [*enumerate(self.splits_of(everyone)), *self._splits_by_slide(everyone).items()]
+        by_slide = self._splits_by_slide(everyone)
+        splits = [*enumerate(self._splits_of(everyone, by_slide)), *by_slide.items()]
         patients = {everyone[place].patient for place, split in splits if split == "train"}
         trained = set(self.manifest.trained_patients)
         return [c for c in cases if c.patient in patients or _is_among(c.patient, trained)]

@@ -58,8 +58,7 @@ class Candidates(Sequence[Example]):
 
     def sample(self, count: int, purpose: str = "random") -> list[Example]:
         """At random, in the order drawn. Each purpose and each repeat has a draw of its own."""
-        purpose += f"/{self._repeat}" if self._repeat else ""
-        return self._at(self._retriever.draw(self._number, count, purpose))
+        return self._at(self._retriever.draw(self._number, count, purpose, self._repeat))
 
     def vectors(self, examples: Sequence[Example]) -> NDArray[np.float64]:
         """A row each, of length 1, so that a product of two is their similarity."""

@@ -89,18 +89,18 @@ class Retriever:
         row: Places = self._nearest[depth][query]
         return row[row >= 0]
 
-    def draw(self, query: int, count: int, purpose: str) -> list[int]:
+    def draw(self, query: int, count: int, purpose: str, repeat: int) -> list[int]:
         """Allowed cases at random, in the order drawn. A larger count only adds to them."""
-        draw = self._generator(query, purpose)
+        draw = self._generator(query, purpose, repeat)
         places: dict[int, None] = {}
         while len(places) < min(count, self.available[query]):
             drawn = np.array([draw.randrange(len(self.pool)) for _ in range(8)])
             places |= dict.fromkeys(self.allowed(query, drawn).tolist())
         return list(places)[:count]
 
-    def draw_from(self, query: int, members: Places, purpose: str) -> list[int]:
+    def draw_from(self, query: int, members: Places, purpose: str, repeat: int) -> list[int]:
         """One allowed case among `members`, or none if there is none."""
-        draw = self._generator(query, purpose)
+        draw = self._generator(query, purpose, repeat)
         if len(members) > SMALL_GROUP:
             tried = members[[draw.randrange(len(members)) for _ in range(8)]]
             if len(found := self.allowed(query, tried)):
@@ -131,6 +131,7 @@ class Retriever:
     def _alignment(self) -> Alignment:
         return Alignment(self.pool, self.index.units, self.cross_fit, self.seed)
 
-    def _generator(self, query: int, purpose: str) -> random.Random:
+    def _generator(self, query: int, purpose: str, repeat: int) -> random.Random:
+        purpose += f"/{repeat}" if repeat else ""
         # Seeded by the query's id, so its draw does not depend on which other queries run.
         return random.Random(f"{self.seed}/{purpose}/{self.queries[query].id}")

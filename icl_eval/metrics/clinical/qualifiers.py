@@ -44,7 +44,7 @@ def qualified(reading: Reading, types: Sequence[Mention], lexicon: Lexicon) -> l
     found: list[Mention] = []
     for mention in types:
         concept = _with_subtype(reading, mention, lexicon)
-        concept = _with_behaviour(reading, mention, concept, lexicon)
+        concept = _with_behaviour(reading, mention, concept)
         is_adjective = reading.words[mention.first : mention.stop] in (["benign"], ["malignant"])
         if (is_adjective and _qualifies_another(reading, mention)) or (
             found and _is_alias(reading, found[-1], mention)
@@ -125,9 +125,7 @@ def _is_also_invasive(reading: Reading, mention: Mention) -> bool:
     return following[:1] == ["and"] and not _INVASIVE.isdisjoint(following[1:2]) and is_last
 
 
-def _with_behaviour(
-    reading: Reading, mention: Mention, concept: Concept, lexicon: Lexicon
-) -> Concept:
+def _with_behaviour(reading: Reading, mention: Mention, concept: Concept) -> Concept:
     """'Malignant' or 'benign' beside the name of a tumour that can be either."""
     is_either = concept.behaviour == "uncertain" or concept.name.endswith(" tumor")
     if not is_either and "benign neoplasm" not in concept.lineage:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from icl_eval.data.arm import Arm
+from icl_eval.data.arm import Arm, shared_word_limit
 from icl_eval.data.prediction import Prediction
 from icl_eval.data.prediction_files import refuse_duplicates
 from icl_eval.metrics.protocols import first_words
@@ -51,7 +51,7 @@ def common_cases(predictions: Sequence[Prediction]) -> CommonCases:
             "Check that they use the same ids, or finish the run."
         )
     places = {id_: place for place, id_ in enumerate(ids)}
-    limit = min(filter(None, (rows[0].axes.word_limit for rows in by_arm.values())), default=None)
+    limit = shared_word_limit(rows[0].axes for rows in by_arm.values())
     read = {text: first_words(text, limit) for text in {row.prediction for row in predictions}}
     arms = {}
     for name, rows in by_arm.items():
