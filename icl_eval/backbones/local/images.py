@@ -44,8 +44,7 @@ class ImageEncoder(Encoder):
         samples = {len(image_paths(each.messages)): each.messages for each in requests}
         for count, sample in samples.items():
             if count and count not in self._cacheable:
-                stock = self._with_every_image(sample)
-                self._cacheable[count] = self._cache_gives(sample, stock)
+                self._cacheable[count] = self._try_out(sample)
         if self._vision is None and any(self._cacheable.values()):
             self._vision = VisionCache(self._model, self._pixels, self._fingerprint)
         return ["image cache"] if self._vision else []
@@ -67,8 +66,8 @@ class ImageEncoder(Encoder):
         cached = counts and all(self._cacheable[count] for count in counts)
         return self._light if cached else self._processor
 
-    def _with_every_image(self, sample: Messages) -> Mapping[str, Any]:
-        """The processor's own inputs, if its first and last images both leave a mark on them."""
+    def _try_out(self, sample: Messages) -> bool:
+        """Whether the cache suits `sample`, whose first and last images must both leave a mark."""
         advice = "Add --text-only, or serve the model and use --model openai:NAME."
         if self._processor is self.tokenizer:
             raise InputError(f"{self._name} has no processor that puts images in a chat. {advice}")
@@ -78,14 +77,16 @@ class ImageEncoder(Encoder):
             raise InputError(
                 f"The processor of {self._name} refuses the images ({first_line(error)}). {advice}"
             ) from error
+        cacheable = self._cache_gives(sample, stock)
+        quickest = self._light if cacheable else self._processor
         for place in {0, len(image_paths(sample)) - 1}:
             try:
-                fewer = self._process(self._processor, [_without_image(sample, place)])
+                fewer = self._process(quickest, [_without_image(sample, place)])
             except MISFITS:  # It insists on an image, so it uses it.
                 continue
             if _same(fewer["input_ids"], stock["input_ids"]):
                 raise InputError(f"The chat template of {self._name} leaves images out. {advice}")
-        return stock
+        return cacheable
 
     def _cache_gives(self, sample: Messages, stock: Mapping[str, Any]) -> bool:
         """Whether images that were encoded one at a time give `sample` the same tokens."""
