@@ -1,10 +1,12 @@
 """Faster CPU arithmetic for inference, swapped into a model's own modules."""
 
-from functools import cache, partial
-from typing import Any
+from functools import cache, cached_property, partial
+from itertools import chain
+from typing import Any, Self
 
 import psutil
 import torch
+from torch.utils._pytree import tree_map_only
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
@@ -14,7 +16,10 @@ SCORES_AT_ONCE = 2**21  # So that they stay in the processor's cache.
 
 
 def pack_linears(model: torch.nn.Module) -> bool:
-    """Lay weights out for oneDNN once, as torch.compile would, rather than on every call."""
+    """Lay weights out for oneDNN once, as torch.compile would, and free the originals.
+
+    The model can no longer be trained.
+    """
     layers = [
         layer
         for layer in model.modules()
@@ -23,12 +28,39 @@ def pack_linears(model: torch.nn.Module) -> bool:
         and "forward" not in vars(layer)  # Not under accelerate's hooks.
         and layer.weight.dtype in _packable()
     ]
-    if 4 * sum(layer.weight.nbytes for layer in layers) > psutil.virtual_memory().available:
-        return False  # Packed weights are a second copy.
+    size = sum(parameter.nbytes for parameter in model.parameters())
+    if not layers or 2 * size > psutil.virtual_memory().available:
+        return False  # Weights that stay mapped from their file can be paged out.
     for layer in layers:
         weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), 128)
         layer.forward = partial(_packed_linear, weight, layer.bias)  # type: ignore[method-assign]
-    return bool(layers)
+        layer._parameters["weight"] = _PackedWeight(weight)  # type: ignore[assignment]
+    # The checkpoint's file stays in memory for as long as any tensor is mapped from it.
+    for tensor in chain(model.parameters(), model.buffers()):
+        if not isinstance(tensor, _PackedWeight):
+            tensor.data = tensor.data.clone()
+    return True
+
+
+class _PackedWeight(torch.Tensor):
+    """Some models read a layer's weight without calling the layer. It is unpacked if they do."""
+
+    packed: torch.Tensor
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+    def __new__(cls, packed: torch.Tensor) -> Self:
+        weight = torch.Tensor._make_wrapper_subclass(cls, packed.shape, dtype=packed.dtype)
+        weight.packed = packed
+        return weight
+
+    @cached_property
+    def plain(self) -> torch.Tensor:
+        return self.packed.to_dense()
+
+    @classmethod
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        args, kwargs = tree_map_only(cls, lambda weight: weight.plain, (args, kwargs or {}))
+        return func(*args, **kwargs)
 
 
 def products_beat_fused_attention(device: torch.device, dtype: torch.dtype) -> bool:
@@ -52,27 +84,22 @@ def attend_by_products(
     attn_mask: torch.Tensor | None = None,
     scale: float | None = None,
 ) -> torch.Tensor:
-    """As transformers' eager attention computes it. The mask is additive.
+    """As transformers' eager attention computes it. The mask is added to the last keys' scores.
 
-    oneDNN compiles a kernel for each new shape, in about 3 ms, so callers keep shapes few.
+    Operands are heads x rows x tokens x width, and all heads have the same mask.
+    oneDNN compiles and keeps a kernel of 0.5 MB for each new shape, so callers keep shapes few.
     """
-    rows, heads, queries, width = query.shape
-    keys = key.shape[2]
-    bias = query.new_zeros(()) if attn_mask is None else attn_mask
-    operands = (
-        bias.expand(rows, heads, queries, keys),
-        query,
-        key.contiguous(),
-        value.contiguous(),
-    )
-    step = max(1, SCORES_AT_ONCE // (queries * keys))
-    parts = zip(*(operand.flatten(0, 1).split(step) for operand in operands), strict=True)
-    beta, alpha = int(attn_mask is not None), scale or width**-0.5
-    outputs = [
-        torch.baddbmm(b, q, k.mT, beta=beta, alpha=alpha).softmax(dim=-1) @ v
-        for b, q, k, v in parts
-    ]
-    return torch.cat(outputs).view(rows, heads, queries, -1)
+    step = max(1, SCORES_AT_ONCE // (query.shape[1] * query.shape[2] * key.shape[2]))
+    if step < len(query):
+        parts = zip(query.split(step), key.split(step), value.split(step), strict=True)
+        return torch.cat([attend_by_products(*p, attn_mask=attn_mask, scale=scale) for p in parts])
+    queries, keys = query.flatten(0, 1), key.flatten(0, 1).contiguous()
+    scores = queries.new_empty(*queries.shape[:2], keys.shape[1])
+    scores.baddbmm_(queries, keys.mT, beta=0, alpha=scale or query.shape[3] ** -0.5)
+    if attn_mask is not None:
+        scores.view(*query.shape[:3], -1)[..., -attn_mask.shape[3] :].add_(attn_mask)
+    torch.softmax(scores, dim=-1, out=scores)
+    return torch.bmm(scores, value.flatten(0, 1)).view(*query.shape[:3], -1)
 
 
 @cache
@@ -100,8 +127,9 @@ def _tower_attention(
     plain = attention_mask is None and options.get("position_bias") is None
     if causal or not plain or query.shape != key.shape or query.dtype != value.dtype:
         return sdpa_attention_forward(layer, query, key, value, attention_mask, **options)
-    output = attend_by_products(query, key, value, scale=options.get("scaling"))
-    return output.transpose(1, 2).contiguous(), None
+    operands = (each.transpose(0, 1) for each in (query, key, value))
+    output = attend_by_products(*operands, scale=options.get("scaling"))
+    return output.permute(1, 2, 0, 3).contiguous(), None
 
 
 AttentionInterface.register(PRODUCT_ATTENTION, _tower_attention)

@@ -4,7 +4,6 @@ import json
 import weakref
 
 import pytest
-import torch
 import transformers as tf
 
 import icl_eval
@@ -227,21 +226,14 @@ def test_under_a_launcher_a_model_is_never_spread(tiny, monkeypatch):
     assert maps == ["auto", "cpu"]
 
 
-def test_close_frees_the_weights_and_the_model_loads_again(tiny, data, monkeypatch):
-    model, load, held = open_model(tiny("llava")), weights.Weights.load_model, []
-
-    def watched(*args, **options):
-        network = load(*args, **options)
-        held.extend(map(weakref.ref, network.parameters()))
-        return network
-
-    monkeypatch.setattr(weights.Weights, "load_model", watched)
+def test_close_frees_the_weights_and_the_model_loads_again(tiny, data):
+    model = open_model(tiny("llava"))
     messages = chat("Hello")
     messages[0]["content"].append({"type": "image", "path": str(data.sources.slides / "s0.png")})
     requests = [Request(id="a", messages=messages, max_new_tokens=4)]
     first = list(model.generate(requests))
-    assert held and all(isinstance(each(), torch.Tensor) for each in held)
+    held = list(map(weakref.ref, model._decoder.model.parameters()))
     model.close()
 
-    assert not any(each() is not None for each in held)
+    assert held and not any(each() is not None for each in held)
     assert list(model.generate(requests)) == first

@@ -3,14 +3,13 @@
 import json
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 import torch
 import transformers as tf
 
 import icl_eval
-from icl_eval.backbones.engine import attention, continuous, trial
+from icl_eval.backbones.engine import attention, blocks, cache, continuous
 from icl_eval.backbones.engine.prompt import Unsupported
 from icl_eval.backbones.local import decoder, vision
 from icl_eval.backbones.local.weights import Weights
@@ -35,13 +34,12 @@ def test_text_equals_stock_whatever_the_batch_order_or_cache(
     assert len(set(expected)) > 8
     assert texts == expected
 
-    monkeypatch.setattr(attention, "QUERY_CHUNK", 7)
-    for rows, call_cost in ((1, 0), (3, 0), (5, 10**9)):  # The last pads as a GPU would.
-        monkeypatch.setattr(
-            trial, "CPU", continuous.Capacity(rows=max(rows, 2), prefill_tokens=200)
-        )
-        monkeypatch.setattr(decoder, "capacity_for", lambda *_, n=rows: replace(trial.CPU, rows=n))
-        monkeypatch.setitem(attention.CALL_COST, "cpu", call_cost)
+    monkeypatch.setattr(blocks, "QUERY_CHUNK", 7)
+    # The second must reuse pages that it has lent. The last pads as a GPU would.
+    for rows, tokens, call_cost in ((1, 0, 0), (3, 900, 0), (5, 10**6, 10**9)):
+        capacity = continuous.Capacity(rows=rows, tokens=tokens, prefill_tokens=200)
+        monkeypatch.setattr(decoder, "capacity_for", lambda *_, c=capacity: c)
+        monkeypatch.setattr(blocks, "CORE", blocks.Limits(call_cost=call_cost, keys=10**4))
         assert ask(folder, prompts) == expected
 
     def refuse(*_):
@@ -67,11 +65,10 @@ def test_right_and_wrong_guesses_leave_the_text_alone(family, tiny, data, tmp_pa
     ask(folder, prompts)
     unaided, truth, feed = len(steps), dict(seen), continuous.Batch._feed
 
-    def with_oracle(self, row):
-        sequence = self.active[row]
+    def with_oracle(self, sequence):
         future = truth[tuple(sequence.prompt.signature)][len(sequence.output) :]
         sequence.drafter.guess = lambda most: [*future[:4], 5, *future[5:7]][:most]
-        return feed(self, row)
+        return feed(self, sequence)
 
     monkeypatch.setattr(continuous.Batch, "_feed", with_oracle)
     steps.clear()
@@ -90,8 +87,8 @@ def test_each_image_is_encoded_once_and_each_prefix_computed_once(
         images.extend(pixel_values)
         return tower(self, pixel_values, **options)
 
-    def count_tokens(self, row):
-        result = feed(self, row)
+    def count_tokens(self, sequence):
+        result = feed(self, sequence)
         prefilled.append(0 if result.tokens else result.span.size)
         return result
 
@@ -128,7 +125,7 @@ def test_out_of_memory_halves_the_batch_and_fails_only_what_cannot_fit(
     forward, room = continuous.Batch._forward, {}
 
     def limited(self, *rest):
-        if self.cache.rows * self.cache.length > room["tokens"] and not self._options:
+        if self.cache.pages * cache.PAGE > room["tokens"] and not self._options:
             raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB")
         return forward(self, *rest)
 

@@ -63,11 +63,10 @@ def test_neither_batch_nor_guesses_nor_fallback_change_a_sampled_text(tiny, monk
         held.append(sequence.guess[:3] == best[:3])
         return accept(self, sequence, best)
 
-    def with_oracle(self, row):
-        sequence = self.active[row]
+    def with_oracle(self, sequence):
         future = futures[sequence.job.request.id][len(sequence.output) :]
         sequence.drafter.guess = lambda most: [*future[:3], 5, *future[4:6]][:most]
-        return feed(self, row)
+        return feed(self, sequence)
 
     def refuse(*_):
         raise Unsupported("of the test")

@@ -1,120 +1,49 @@
-"""Attention for a step that packs tokens of many prompts into one row, over a cache made once."""
+"""Attention for a step that packs tokens of many prompts into one row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
+from icl_eval.backbones.engine.blocks import Span, make_blocks
+from icl_eval.backbones.engine.cache import PAGE, KeyValueCache
 from icl_eval.backbones.engine.prompt import Indices, Unsupported
 from icl_eval.support.kernels import attend_by_products, products_beat_fused_attention
 
 IMPLEMENTATION = "icl_eval_packed"
-QUERY_CHUNK = 128  # A long prefill goes in chunks, so that early ones skip the later keys.
-# Costs in units of one query against one key: of reading a key at all, and of one more call.
-READ_COST = 8
-CALL_COST = {"cpu": 3_000}
-ACCELERATOR_CALL_COST = 200_000
-# From this many queries, products are the faster attention on some CPUs. Their shapes are rounded.
-PRODUCT_QUERIES, ROUND_QUERIES, ROUND_KEYS = 4, 8, 128
 _NOT_REPRODUCED = ("softcap", "s_aux", "position_bias", "alibi")
 
 
-class KeyValueCache:
-    """A row for each prompt in flight. Each layer's part is made on first use, on its device."""
-
-    def __init__(self, rows: int, length: int) -> None:
-        self.rows, self.length = rows, _rounded(length, ROUND_KEYS)
-        self.layers: dict[torch.nn.Module, tuple[torch.Tensor, torch.Tensor]] = {}
-        self.windows: dict[torch.nn.Module, int | None] = {}  # As each layer passed it.
-
-    def of(
-        self, layer: torch.nn.Module, key: torch.Tensor, value: torch.Tensor
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        if layer not in self.layers:
-            self.layers[layer] = self._zeros(key), self._zeros(value)
-        return self.layers[layer]
-
-    def _zeros(self, like: torch.Tensor) -> torch.Tensor:
-        """Zeros, since a masked NaN left in uninitialised memory would still spread."""
-        shape = (self.rows, like.shape[1], self.length, like.shape[3])
-        if like.device.type != "cpu":
-            return like.new_zeros(shape)
-        # NumPy's zeros take no memory until they are written, and short prompts never write most.
-        return torch.from_numpy(np.zeros(shape, dtype=f"i{like.itemsize}")).view(like.dtype)
-
-    def bytes_a_token(self) -> int:
-        total = sum(part.nbytes for parts in self.layers.values() for part in parts)
-        return total // (self.rows * self.length)
+class _Call(NamedTuple):
+    queries: torch.Tensor  # Rows of the step's queries, laid out as (tokens x heads) x width.
+    pages: torch.Tensor  # Rows of the cache, laid out as (heads x pages) x (tokens x width).
+    mask: torch.Tensor
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Span:
-    """Consecutive new tokens of one cache row."""
+class _Layout(NamedTuple):
+    """The same for all layers that are alike and on one device."""
 
-    row: int
-    start: int
-    reach: Indices  # As in Prompt, for these tokens.
-
-    @property
-    def size(self) -> int:
-        return int(self.reach.shape[1])
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Copy:
-    """A shared prefix, taken from another row rather than computed."""
-
-    source: int
-    target: int
-    length: int
-
-
-@dataclass(slots=True, kw_only=True)
-class _Block:
-    """Neighbouring rows that one padded attention call serves."""
-
-    first_row: int
-    rows: int
-    queries: int
-    keys: int
-    by_products: bool = False
-    members: list[tuple[int, int, int]] = field(default_factory=list)  # Row, packed offset, size.
-
-    def cost(self) -> int:
-        return self.rows * self.keys * (self.queries + READ_COST)
+    slots: torch.Tensor  # Where the cache keeps each new token.
+    calls: list[_Call]
+    outputs: torch.Tensor  # For each token and head, its row among the outputs of all calls.
 
 
 class Step:
-    """The layout of one forward pass. Spans come in the order of their rows."""
+    """The layout of one forward pass."""
 
-    def __init__(
-        self,
-        cache: KeyValueCache,
-        spans: Sequence[Span],
-        copies: Sequence[Copy],
-        like: torch.Tensor,
-    ) -> None:
-        self._cache, self._copies = cache, copies
+    def __init__(self, cache: KeyValueCache, spans: Sequence[Span], like: torch.Tensor) -> None:
+        self._cache = cache
+        self._by_products = products_beat_fused_attention(like.device, like.dtype)
+        self._blocks = make_blocks(spans, like.device, few_shapes=self._by_products)
         self._reach = np.concatenate([span.reach for span in spans], axis=1)
-        self._places = np.concatenate([np.arange(s.start, s.start + s.size) for s in spans])
-        self._blocks = _blocks(spans, CALL_COST.get(like.device.type, ACCELERATOR_CALL_COST))
-        if products_beat_fused_attention(like.device, like.dtype):
-            for block in self._blocks:
-                if block.queries >= PRODUCT_QUERIES:
-                    block.by_products = True
-                    block.queries = _rounded(
-                        block.queries, max(ROUND_QUERIES, _half_power(block.queries))
-                    )
-                    block.keys = _rounded(block.keys, ROUND_KEYS)
-        rows = np.repeat([span.row for span in spans], [span.size for span in spans])
-        self._padded, unpadded = _padding(self._blocks)
-        self._indices = [rows, self._places, np.concatenate(self._padded, axis=None), unpadded]
-        self._on_device: dict[torch.device, list[torch.Tensor]] = {}
-        self._masks: dict[tuple[Any, ...], list[torch.Tensor]] = {}
+        places = [np.arange(span.start, span.start + span.size) for span in spans]
+        pages = [span.pages[own // PAGE] for span, own in zip(spans, places, strict=True)]
+        self._places = np.concatenate(places)
+        self._slots = np.concatenate(pages) * PAGE + self._places % PAGE
+        self._layouts: dict[tuple[Any, ...], _Layout] = {}
 
     def attend(
         self,
@@ -125,104 +54,63 @@ class Step:
         scale: float | None,
         window: int | None,
     ) -> torch.Tensor:
-        if query.device not in self._on_device:
-            self._on_device[query.device] = [
-                torch.as_tensor(i, device=query.device) for i in self._indices
-            ]
-        rows, places, padded, unpadded = self._on_device[query.device]
+        heads, width, value_width = key.shape[1], key.shape[3], value.shape[3]
+        kind = (query.device, query.shape[1], heads, window)
+        if kind not in self._layouts:
+            self._layouts[kind] = self._lay_out(query, heads, window)
+        layout = self._layouts[kind]
         keys, values = self._cache.of(layer, key, value)
         self._cache.windows[layer] = window
-        for stored, new in ((keys, key), (values, value)):
-            stored[rows, :, places] = new[0].transpose(0, 1)
-            for copy in self._copies:  # After the write: the source may be new in this step.
-                stored[copy.target, :, : copy.length] = stored[copy.source, :, : copy.length]
+        # All are written before any is read: a shared prefix may be new in this step.
+        keys[:, layout.slots], values[:, layout.slots] = key[0], value[0]
 
-        # Query heads that share a key head are folded into the query axis; keys are never repeated.
-        heads, group = key.shape[1], query.shape[1] // key.shape[1]
-        queries = query[0].unflatten(0, (heads, group)).transpose(1, 2).index_select(1, padded)
-        parts = queries.split([block.rows * block.queries for block in self._blocks], dim=1)
+        queries = query[0].transpose(0, 1).reshape(-1, width)
+        keys, values = keys.view(-1, PAGE * width), values.view(-1, PAGE * value_width)
+        attention = attend_by_products if self._by_products else scaled_dot_product_attention
         outputs = []
-        for block, part, mask in zip(
-            self._blocks, parts, self._masks_for(query, group, window), strict=True
-        ):
-            own = slice(block.first_row, block.first_row + block.rows)
-            attention = attend_by_products if block.by_products else scaled_dot_product_attention
+        for own, pages, mask in layout.calls:
+            rows = mask.shape[1]
             output = attention(
-                part.view(heads, block.rows, -1, query.shape[3]).transpose(0, 1),
-                keys[own, :, : block.keys],
-                values[own, :, : block.keys],
+                queries.index_select(0, own).view(heads, rows, -1, width),
+                keys.index_select(0, pages).view(heads, rows, -1, width),
+                values.index_select(0, pages).view(heads, rows, -1, value_width),
                 attn_mask=mask,
                 scale=scale,
             )
-            outputs.append(output.transpose(1, 2).reshape(-1, group, heads, value.shape[3]))
-        return torch.cat(outputs).index_select(0, unpadded).transpose(1, 2).flatten(1, 2)[None]
+            outputs.append(output.reshape(-1, value_width))
+        ordered = torch.cat(outputs).index_select(0, layout.outputs)
+        return ordered.view(1, -1, query.shape[1], value_width)
 
-    def _masks_for(self, query: torch.Tensor, group: int, window: int | None) -> list[torch.Tensor]:
-        kind = (query.device, group, window)
-        if kind not in self._masks:
-            reach = self._reach[0 if window is None else 1]
-            self._masks[kind] = []
-            for block, tokens in zip(self._blocks, self._padded, strict=True):
-                folded = np.repeat(tokens, group, axis=1)[:, np.newaxis, :, np.newaxis]
-                columns = torch.arange(block.keys, device=query.device)
-                hidden = columns > torch.as_tensor(reach[folded], device=query.device)
-                if window is not None:
-                    earliest = self._places[folded] - window + 1
-                    hidden |= columns < torch.as_tensor(earliest, device=query.device)
-                self._masks[kind].append(
-                    query.new_zeros(hidden.shape).masked_fill_(hidden, -np.inf)
-                )
-        return self._masks[kind]
+    def _lay_out(self, query: torch.Tensor, heads: int, window: int | None) -> _Layout:
+        """Query heads that share a key head are folded into the query axis."""
 
+        def sent(indices: Indices) -> torch.Tensor:
+            return torch.as_tensor(indices.ravel(), device=query.device)
 
-def _blocks(spans: Sequence[Span], call_cost: int) -> list[_Block]:
-    """Join neighbouring rows while the padding costs less than another call would."""
-    blocks: list[_Block] = []
-    offset = 0
-    for span in spans:
-        for at in range(0, span.size, QUERY_CHUNK):
-            reach = span.reach[:, at : at + QUERY_CHUNK]
-            size = reach.shape[1]
-            block = _Block(first_row=span.row, rows=1, queries=size, keys=int(reach.max()) + 1)
-            if blocks and at == 0:
-                last = blocks[-1]
-                joined = _Block(
-                    first_row=last.first_row,
-                    rows=span.row - last.first_row + 1,
-                    queries=max(last.queries, size),
-                    keys=max(last.keys, block.keys),
-                    members=last.members,
-                )
-                if joined.cost() <= last.cost() + block.cost() + call_cost:
-                    block = joined
-                    blocks.pop()
-            block.members.append((span.row, offset, size))
-            blocks.append(block)
-            offset += size
-    return blocks
+        query_heads = query.shape[1]
+        folded = np.arange(query_heads).reshape(heads, 1, 1, -1)
+        first_pages = np.arange(heads)[:, np.newaxis] * self._cache.pages
+        calls, asked = [], []
+        for block in self._blocks:
+            tokens = block.tokens()
+            asked.append((tokens[..., np.newaxis] * query_heads + folded).ravel())
+            mask = self._mask(query, tokens.repeat(query_heads // heads, 1), block.keys, window)
+            calls.append(_Call(sent(asked[-1]), sent(first_pages + block.pages()), mask))
+        outputs = np.empty(len(self._places) * query_heads, dtype=np.int64)
+        outputs[np.concatenate(asked)] = np.arange(sum(map(len, asked)))  # Any repeat will do.
+        return _Layout(sent(self._slots), calls, sent(outputs))
 
-
-def _rounded(size: int, step: int) -> int:
-    return -(-size // step) * step
-
-
-def _half_power(size: int) -> int:
-    return 1 << max(size.bit_length() - 2, 0)
-
-
-def _padding(blocks: Sequence[_Block]) -> tuple[list[Indices], Indices]:
-    """The packed token in each slot of each block, and the slot of each packed token."""
-    padded, unpadded = [], []
-    slots = 0
-    for block in blocks:
-        # A spare slot repeats a real token, so that its mask hides no whole row.
-        tokens = np.full((block.rows, block.queries), block.members[0][1])
-        for row, offset, size in block.members:
-            tokens[row - block.first_row, :size] = np.arange(offset, offset + size)
-            unpadded.append(slots + (row - block.first_row) * block.queries + np.arange(size))
-        padded.append(tokens)
-        slots += tokens.size
-    return padded, np.concatenate(unpadded)
+    def _mask(
+        self, query: torch.Tensor, tokens: Indices, keys: int, window: int | None
+    ) -> torch.Tensor:
+        tokens = tokens[np.newaxis, ..., np.newaxis]
+        reach = self._reach[0 if window is None else 1][tokens]
+        seen_by_all = int(reach.min()) if self._by_products and window is None else 0
+        columns = torch.arange(seen_by_all, keys, device=query.device)
+        hidden = columns > torch.as_tensor(reach, device=query.device)
+        if window is not None:
+            hidden |= columns <= torch.as_tensor(self._places[tokens] - window, device=query.device)
+        return query.new_zeros(hidden.shape).masked_fill_(hidden, -np.inf)
 
 
 def _attention(

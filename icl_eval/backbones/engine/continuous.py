@@ -11,7 +11,9 @@ import torch
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 from torch.nn.functional import pad
 
-from icl_eval.backbones.engine.attention import IMPLEMENTATION, Copy, KeyValueCache, Span, Step
+from icl_eval.backbones.engine.attention import IMPLEMENTATION, Step
+from icl_eval.backbones.engine.blocks import Span
+from icl_eval.backbones.engine.cache import PAGE, KeyValueCache, Lease, pages_for
 from icl_eval.backbones.engine.drafting import Drafter
 from icl_eval.backbones.engine.jobs import (
     OUT_OF_MEMORY,
@@ -28,6 +30,7 @@ from icl_eval.backbones.engine.sampling import with_noise
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Capacity:
     rows: int  # Prompts in flight.
+    tokens: int  # In the cache, unless one prompt alone needs more.
     prefill_tokens: int  # A step admits prompts until it holds this many new tokens.
 
 
@@ -36,7 +39,8 @@ class _Sequence:
     job: Job
     prompt: Prompt
     drafter: Drafter
-    cached: int  # Tokens whose keys and values are in its row.
+    lease: Lease
+    cached: int  # Tokens whose keys and values are in its pages.
     output: list[int] = field(default_factory=list)
     guess: list[int] = field(default_factory=list)
 
@@ -73,15 +77,17 @@ def decode_continuously(
                 raise
         else:
             return
-        waiting.extendleft(reversed([sequence.job for sequence in batch.active.values()]))
-        rows = batch.cache.rows
+        waiting.extendleft(reversed([sequence.job for sequence in batch.active]))
+        rows, tokens = batch.rows, batch.cache.pages * PAGE
         del batch
         clear_device_cache(garbage_collection=True)
         if rows == 1:
             longest = max(waiting, key=lambda job: job.total_tokens)
             waiting.remove(longest)
             yield longest, OUT_OF_MEMORY
-        capacity = Capacity(rows=max(rows // 2, 1), prefill_tokens=capacity.prefill_tokens // 2)
+        capacity = Capacity(
+            rows=max(rows // 2, 1), tokens=tokens // 2, prefill_tokens=capacity.prefill_tokens // 2
+        )
 
 
 class Batch:
@@ -93,17 +99,15 @@ class Batch:
         capacity: Capacity,
         **options: Any,
     ) -> None:
-        rows = min(capacity.rows, len(waiting))
-        self.cache = KeyValueCache(rows, max(job.total_tokens for job in waiting))
-        self.active: dict[int, _Sequence] = {}
+        largest = sorted(pages_for(job.total_tokens) for job in waiting)[-capacity.rows :]
+        self.rows = len(largest)
+        self.cache = KeyValueCache(max(min(capacity.tokens // PAGE, sum(largest)), largest[-1]))
+        self.active: list[_Sequence] = []
         self._model, self._source, self._waiting = model, source, waiting
         self._options, self._prefill_tokens = options, capacity.prefill_tokens
         self._decoder = language_model(model)
         self._embed = self._decoder.get_input_embeddings()
         self._ends = end_tokens(model)
-        self._lengths = np.sort([job.prompt_tokens for job in waiting])
-        # The prompt in each row. A finished one stays, and lends its prefix, until it is replaced.
-        self._signatures = np.zeros((rows, self.cache.length), dtype=np.int64)
 
     def run(self) -> Decoded:
         while self._waiting or self.active:
@@ -112,16 +116,15 @@ class Batch:
             yield from finished
 
     def _step(self) -> list[tuple[Job, list[int]]]:
-        copies = self._admit()
-        rows = sorted(self.active)
-        feeds = [self._feed(row) for row in rows]
+        self._admit()
+        sequences = self.active
+        feeds = list(map(self._feed, sequences))
         ends = np.cumsum([feed.span.size for feed in feeds])
         wanted = [max(len(feed.tokens), 1) for feed in feeds]
         keep = np.concatenate(
             [np.arange(end - n, end) for end, n in zip(ends, wanted, strict=True)]
         )
-        logits = self._forward(feeds, copies, keep)
-        sequences = [self.active[row] for row in rows]
+        logits = self._forward(feeds, keep)
         if any(sequence.prompt.adjust_logits for sequence in sequences):
             parts = zip(sequences, logits.float().split(wanted), strict=True)
             logits = torch.cat([sequence.adjusted(part) for sequence, part in parts])
@@ -133,49 +136,37 @@ class Batch:
         top = with_noise(logits, draws).max(dim=-1)  # On a CPU, several times quicker than argmax.
         require_numbers(top.values)
         best = iter(top.indices.tolist())
-        done = []
-        for row, feed, n in zip(rows, feeds, wanted, strict=True):
-            self.active[row].cached += feed.span.size - n
-            if self._accept(self.active[row], list(islice(best, n))):
-                done.append(row)
-        return [(sequence.job, sequence.output) for sequence in map(self.active.pop, done)]
+        self.active, finished = [], []
+        for sequence, feed, n in zip(sequences, feeds, wanted, strict=True):
+            sequence.cached += feed.span.size - n
+            if self._accept(sequence, list(islice(best, n))):
+                self.cache.release(sequence.lease)
+                finished.append((sequence.job, sequence.output))
+            else:
+                self.active.append(sequence)
+        return finished
 
-    def _admit(self) -> list[Copy]:
-        copies: list[Copy] = []
+    def _admit(self) -> None:
         new_tokens = 0
-        while self._waiting and new_tokens <= self._prefill_tokens:
-            # A row that lends its prefix in this step cannot be overwritten in it.
-            taken = {*self.active, *(copy.source for copy in copies)}
-            free = [row for row in range(self.cache.rows) if row not in taken]
-            if not free:
-                break
+        while self._waiting and new_tokens <= self._prefill_tokens and len(self.active) < self.rows:
             job = self._waiting[0]
+            if not self.cache.has_room(job.total_tokens):
+                break
             inputs = self._source.inputs([job.request.messages])
             limit = job.request.max_new_tokens
             prompt = capture(self._model, inputs, max_new_tokens=limit, **self._options)
-            length = len(prompt.tokens)
-            common = (self._signatures[:, :length] == prompt.signature).cumprod(axis=1).sum(axis=1)
-            donor = int(common.argmax())
-            shared = prompt.shareable(int(common[donor]))
-            # Rows of like length lie together, where attention serves them with little padding.
-            place = np.searchsorted(self._lengths, length) / len(self._lengths) * self.cache.rows
-            row = min(free, key=lambda row: abs(row - place))
-            if shared and row != donor:
-                copies.append(Copy(source=donor, target=row, length=shared))
-            self._signatures[row] = 0
-            self._signatures[row, :length] = prompt.signature
-            drafter = Drafter(prompt.tokens)
-            self.active[row] = _Sequence(job=job, prompt=prompt, drafter=drafter, cached=shared)
+            lease, drafter = self.cache.lease(prompt, job.total_tokens), Drafter(prompt.tokens)
+            self.active.append(
+                _Sequence(job=job, prompt=prompt, drafter=drafter, lease=lease, cached=lease.shared)
+            )
             self._waiting.popleft()
-            new_tokens += length - shared
-        return copies
+            new_tokens += len(prompt.tokens) - lease.shared
 
-    def _feed(self, row: int) -> _Feed:
-        sequence = self.active[row]
-        prompt, start = sequence.prompt, sequence.cached
+    def _feed(self, sequence: _Sequence) -> _Feed:
+        prompt, pages, start = sequence.prompt, sequence.lease.pages, sequence.cached
         if not sequence.output:
             return _Feed(
-                span=Span(row=row, start=start, reach=prompt.reach[:, start:]),
+                span=Span(pages=pages, start=start, reach=prompt.reach[:, start:]),
                 positions=prompt.positions[:, start:],
                 embeddings=prompt.embeddings[start:],
             )
@@ -185,14 +176,12 @@ class Batch:
         sequence.guess = [token if token < known else 0 for token in sequence.drafter.guess(room)]
         places = np.arange(start, start + 1 + len(sequence.guess))
         return _Feed(
-            span=Span(row=row, start=start, reach=np.tile(places, (len(LAYER_KINDS), 1))),
+            span=Span(pages=pages, start=start, reach=np.tile(places, (len(LAYER_KINDS), 1))),
             positions=prompt.positions[:, -1:] + places - (len(prompt.tokens) - 1),
             tokens=[sequence.output[-1], *sequence.guess],
         )
 
-    def _forward(
-        self, feeds: Sequence[_Feed], copies: Sequence[Copy], keep: Indices
-    ) -> torch.Tensor:
+    def _forward(self, feeds: Sequence[_Feed], keep: Indices) -> torch.Tensor:
         device = self._model.device
         tokens = [token for feed in feeds for token in feed.tokens]
         looked_up = self._embed(torch.tensor(tokens, dtype=torch.long, device=device))
@@ -212,7 +201,7 @@ class Batch:
         packed: dict[str, Any] = {
             "inputs_embeds": first[None],
             "position_ids": planes if len(planes) == 1 else planes[:, None],
-            "packed_step": Step(self.cache, [feed.span for feed in feeds], copies, first),
+            "packed_step": Step(self.cache, [feed.span for feed in feeds], first),
             "use_cache": False,
         }
         if later:

@@ -6,7 +6,8 @@ Models copy from their examples, so guesses often hold, and one pass checks many
 from collections.abc import Iterable
 
 # A longer match earns a longer guess: (tokens matched, tokens guessed).
-GUESSES = ((24, 24), (12, 12), (6, 6), (3, 3), (2, 1))
+# With the last token, they fill the shapes to which attention is rounded.
+GUESSES = ((24, 23), (12, 15), (6, 7), (3, 3), (2, 1))
 
 
 class Drafter:

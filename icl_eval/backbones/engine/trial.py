@@ -1,4 +1,4 @@
-"""Decides whether a model may use the continuous decoder, and with how many rows."""
+"""Decides whether a model may use the continuous decoder, and with how large a cache."""
 
 from collections import deque
 from dataclasses import replace
@@ -14,8 +14,10 @@ from icl_eval.backbones.engine.jobs import GREEDY, InputSource, Job, has_length_
 from icl_eval.backbones.engine.prompt import LAYER_KINDS, Unsupported
 from icl_eval.support.errors import InputError, first_line
 
-CPU = Capacity(rows=48, prefill_tokens=1024)
-ACCELERATOR = Capacity(rows=256, prefill_tokens=8192)
+CPU = Capacity(rows=64, tokens=2**20, prefill_tokens=1024)
+ACCELERATOR = Capacity(rows=256, tokens=2**22, prefill_tokens=8192)
+# On a CPU, a cache much larger than the weights gains little: a step reads both.
+CPU_CACHE_BYTES = 640 * 1024**2  # For a small model, whose steps are mostly overhead.
 # Relative error of the logits that rounding alone explains.
 TOLERANCE = {torch.float32: 1e-3, torch.float16: 0.03, torch.bfloat16: 0.1}
 
@@ -64,15 +66,17 @@ def try_out(model: Any, source: InputSource, job: Job) -> int:
     return batch.cache.bytes_a_token()
 
 
-def capacity_for(model: Any, row_bytes: int) -> Capacity:
+def capacity_for(model: Any, token_bytes: int) -> Capacity:
     device = model.device
     if device.type == "cuda":
         spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         budget = 0.7 * (torch.cuda.mem_get_info(device)[0] + spare)
     else:
         budget = 0.25 * psutil.virtual_memory().available  # The system kills; it does not refuse.
-    most = CPU if device.type == "cpu" else ACCELERATOR
-    return replace(most, rows=max(1, min(most.rows, int(budget // row_bytes))))
+    most = ACCELERATOR
+    if device.type == "cpu":
+        most, budget = CPU, min(budget, max(CPU_CACHE_BYTES, model.get_memory_footprint()))
+    return replace(most, tokens=min(most.tokens, int(budget // token_bytes)))
 
 
 class _Recorder:

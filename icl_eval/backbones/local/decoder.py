@@ -79,7 +79,7 @@ class Decoder:
             self._used(["padded batches"])
             return decode_in_batches(self.model, self.encoder, jobs)
         self._used(CONTINUOUS_STEPS)
-        capacity = capacity_for(self.model, self._token_bytes * max(j.total_tokens for j in jobs))
+        capacity = capacity_for(self.model, self._token_bytes)
         return decode_continuously(self.model, self.encoder, jobs, capacity)
 
     def _used(self, steps: Iterable[str]) -> None:
