@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -16,6 +18,10 @@ from icl_eval.backbones.local import decoder
 from icl_eval.backbones.protocol import ModelOptions
 from icl_eval.data.features.bags import Bags
 from icl_eval.models.connector import Connector
+from icl_eval.prompting.messages import feature_parts
+from icl_eval.training.data import TrainingData
+from icl_eval.training.pathgenic.settings import PathGenICSettings
+from icl_eval.training.pathgenic.task import PathGenICTask
 from tests import tiny_models
 from tests.bags import finding_bags, shuffle_features
 from tests.cohorts import Echo, model_rows
@@ -203,3 +209,31 @@ def test_trained_cases_are_known_under_other_patient_names_and_as_a_note_writer(
     for models in ({"model": checkpoint}, {"model": Echo(), "context_model": checkpoint}):
         with pytest.raises(icl_eval.InputError, match="was trained on"):
             icl_eval.evaluate(data, context="feedback", **models)
+
+
+def test_training_prompts_take_the_selectors_examples_and_drop_each_on_its_own(tmp_path):
+    data = finding_bags(tmp_path / "bags", cases=(44, 1, 1))
+    base = str(tiny_models.save_model("llama", tmp_path / "base"))
+    given = {"model": base, "k": 3, "context": (), "tokens": 2, "dtype": "float32", "device": "cpu"}
+    settings = PathGenICSettings(select="aligned", alignment_epochs=0, **given)
+    sampler = PathGenICTask(TrainingData.of(data), settings)._sampler
+    pool = replace(data, cases=tuple(replace(case, split=None) for case in data.split("train")))
+    run = icl_eval.evaluate(
+        pool,
+        model=lambda messages: "x",
+        k=[3],
+        select=["aligned"],
+        metrics=["bleu"],
+        out=tmp_path / "run",
+    )
+    row = next(row for row in run.predictions if row.model)
+    case = next(case for case in data.cases if case.id == row.id)
+
+    def shown(thinned):
+        messages = sampler.sample(case, thinned=thinned).messages
+        return tuple(part["id"] for part in feature_parts(messages)[:-1])
+
+    torch.manual_seed(0)
+    assert shown(False) == tuple(row.examples)
+    subsets = {each for size in range(4) for each in combinations(row.examples, size)}
+    assert {shown(True) for _ in range(100)} == subsets

@@ -74,8 +74,8 @@ class PathGenIC(LocalModel):
 
     def _adapt(self, model: Any, processor: Any) -> Encoder:
         lora = self._network["lora"]
-        decoder = add_lora(model, rank=lora["rank"], alpha=lora["alpha"])
-        saved = self._saved("decoder.")
+        adapted = add_lora(model, rank=lora["rank"], alpha=lora["alpha"])
+        decoder, saved = adapted.model, self._saved("decoder.")
         adapters = {name: each for name, each in decoder.named_parameters() if each.requires_grad}
         if absent := sorted(adapters.keys() - saved.keys()):
             raise InputError(
@@ -83,8 +83,7 @@ class PathGenIC(LocalModel):
                 "Check that `base` in its checkpoint.json is the model that it was trained on."
             )
         decoder.load_state_dict(saved, strict=False)
-        for each in adapters.values():
-            each.data = each.data.to(model.dtype)  # As mixed precision did in training.
+        adapted.merge_and_unload()  # Each layer is then one product, not three.
         return TokenEncoder(processor, model, self._connector, self._network["max_patches"])
 
     def _saved(self, prefix: str) -> dict[str, torch.Tensor]:
@@ -92,9 +91,9 @@ class PathGenIC(LocalModel):
         return {name.removeprefix(prefix): v for name, v in tensors if name.startswith(prefix)}
 
 
-def add_lora(model: Any, *, rank: int, alpha: int) -> torch.nn.Module:
-    """Freeze the model and adapt every linear layer of its language model, which is returned."""
-    from peft import LoraConfig, inject_adapter_in_model
+def add_lora(model: Any, *, rank: int, alpha: int) -> Any:
+    """Freeze the model and adapt each linear layer of its language model, the result's `.model`."""
+    from peft import LoraConfig, LoraModel
 
     decoder = language_model(model.requires_grad_(False))
     targets = [
@@ -103,8 +102,8 @@ def add_lora(model: Any, *, rank: int, alpha: int) -> torch.nn.Module:
         if isinstance(layer, torch.nn.Linear | Conv1D)
     ]
     config = LoraConfig(r=rank, lora_alpha=alpha, target_modules=targets)
-    decoder = inject_adapter_in_model(config, decoder)
+    adapted = LoraModel(decoder, config, "default")
     for parameter in decoder.parameters():
         if parameter.requires_grad:
             parameter.data = parameter.data.float()  # Small updates vanish in half precision.
-    return decoder
+    return adapted

@@ -10,7 +10,7 @@ from icl_eval.backbones.protocol import Failure, ModelOptions
 from icl_eval.data.arm import GREEDY, Arm
 from icl_eval.data.case import Case
 from icl_eval.methods.jobs import Job, make_jobs
-from icl_eval.methods.parts import NEAREST, Methods
+from icl_eval.methods.parts import Methods
 from icl_eval.methods.pipeline import TOKENS_A_WORD, Materials, Pipeline
 from icl_eval.prompting.template import Template
 from icl_eval.retrieval.exclusion import Exclusions
@@ -37,7 +37,7 @@ def training_context(
     if parts is None:
         has_categories = any(case.category for case in data.train)
         parts = ("guideline", "feedback") if has_categories else ("feedback",)
-    methods = Methods.find(context=[parts])
+    methods = Methods.find(select=[settings.select], context=[parts])
     methods.require_categories(data.train)
     template.check(k=settings.k, sees_slides=True, context=methods.context)
     validation = sorted(data.val, key=lambda case: digest(case.id))[: settings.validation_cases]
@@ -53,7 +53,8 @@ def training_context(
         seed=settings.seed,
         words=settings.example_words,
     )
-    arm = Arm(kind="model", k=settings.k, selector=NEAREST, prompt="default", decode=GREEDY)
+    (selector,) = methods.selectors
+    arm = Arm(kind="model", k=settings.k, selector=selector, prompt="default", decode=GREEDY)
     jobs = make_jobs([replace(arm, context=(*methods.context_sets, ())[0])], pools, methods)
     return TrainingContext(
         validation=validation,

@@ -34,11 +34,13 @@ class PathGenICSettings(TrainSettings):
 
     prompt: Text = "pathgenic"
     k: NonNegativeInt = 1
+    select: Text = "nearest"
     context: Parts | None = None  # By default both parts; feedback alone without categories.
     context_model: Text | None = None  # Writes the notes. By default, the base model.
     draft_model: Text | None = None  # Feedback corrects its reports. By default, the base model.
-    # Each part is left out of a prompt this often, so that one checkpoint serves a whole ablation.
+    # Each example and note is left out this often, so that one checkpoint serves a whole ablation.
     context_dropout: Share = 0.5
+    note_dropout: Share | None = None  # For the notes alone. By default, context_dropout.
     exclude: Literal["patient", "hospital"] = "patient"
     example_words: PositiveInt = 100
     report_words: PositiveInt = 500

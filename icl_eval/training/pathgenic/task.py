@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from accelerate.utils import send_to_device
+from peft.helpers import disable_input_dtype_casting
 from torch.nn.functional import cross_entropy
 
 from icl_eval.backbones.engine.jobs import context_length
@@ -25,6 +26,7 @@ from icl_eval.support.errors import InputError
 from icl_eval.support.files import digest
 from icl_eval.training.data import TrainingData
 from icl_eval.training.pathgenic.alignment import alignment_stage
+from icl_eval.training.pathgenic.attention import use_causal_products
 from icl_eval.training.pathgenic.context import training_context
 from icl_eval.training.pathgenic.samples import Sampler
 from icl_eval.training.pathgenic.settings import PathGenICSettings
@@ -32,6 +34,7 @@ from icl_eval.training.task import Task
 from icl_eval.training.validation import validation_bleu
 
 VALIDATION_TOKENS = 400
+LENGTH_STEP = 32  # Rows are filled to a multiple of it: oneDNN compiles a kernel for each shape.
 ALIGNED_RATE = 1e-4  # A higher learning rate for the connector undoes its alignment.
 
 
@@ -45,8 +48,11 @@ class _Network(torch.nn.Module):
     def forward(self, *, embed: Any, answers: torch.Tensor) -> torch.Tensor:
         """`answers` holds, at each place, the next token where that is the report's, else -1."""
         inputs = embed()  # Inside `forward`, so the connector runs in mixed precision.
-        del inputs["input_ids"]
-        logits = self._call_model(**inputs, logits_to_keep=answers >= 0, use_cache=False).logits
+        # Padding lies on the right, where no token looks, so attention needs no mask.
+        with disable_input_dtype_casting(self.decoder):  # Mixed precision would only undo it.
+            logits = self._call_model(
+                inputs_embeds=inputs["inputs_embeds"], logits_to_keep=answers >= 0, use_cache=False
+            ).logits
         losses = cross_entropy(logits.float(), answers[answers >= 0], reduction="none")
         # A mean for each report, so that the loss is the same however cases are batched.
         own = losses.split((answers >= 0).sum(dim=1).tolist())
@@ -96,7 +102,9 @@ class PathGenICTask(Task):
         most = ALIGNED_RATE if self.first_stage else settings.learning_rate
         rate = settings.connector_rate or min(settings.learning_rate, most)
         self.rate_shares = {"connector": rate / settings.learning_rate}
-        self.network = _Network(model, connector, add_lora(model, **self.description["lora"]))
+        decoder = add_lora(model, **self.description["lora"]).model
+        use_causal_products(decoder.config, model.device, model.dtype)
+        self.network = _Network(model, connector, decoder)
         self._encoder = TokenEncoder(processor, model, connector, settings.max_patches)
         self._decoder = Decoder(model, self._encoder, name=settings.model)
         self._sampler = Sampler(
@@ -109,14 +117,16 @@ class PathGenICTask(Task):
         self._sampler.require_room([*self.cases, *context.validation])
 
     def batch(self, cases: Sequence[Case]) -> dict[str, Any]:
-        return self._batch(cases, self._settings.context_dropout)
+        return self._batch(cases, thinned=True)
 
-    def _batch(self, cases: Sequence[Case], dropout: float) -> dict[str, Any]:
+    def _batch(self, cases: Sequence[Case], *, thinned: bool) -> dict[str, Any]:
         rows, answers, slide_ids = [], [], []
         for case in cases:
-            messages, prompt, answer = self._sampler.sample(case, dropout)
-            rows.append((prompt + answer)[:-1])
-            answers.append(torch.tensor([-1] * (len(prompt) - 1) + answer))
+            messages, prompt, answer = self._sampler.sample(case, thinned=thinned)
+            row = (prompt + answer)[:-1]
+            spare = -len(row) % LENGTH_STEP if self._sampler.has_room(len(row) + LENGTH_STEP) else 0
+            rows.append(row + answer[-1:] * spare)
+            answers.append(torch.tensor([-1] * (len(prompt) - 1) + answer + [-1] * spare))
             slide_ids += [part["id"] for part in feature_parts(messages)]
 
         def embed() -> dict[str, Any]:
@@ -140,11 +150,11 @@ class PathGenICTask(Task):
         return {"bleu4": bleu4, "log_likelihood": -fmean(map(self._loss, cases))}
 
     def _loss(self, case: Case) -> float:
-        batch = send_to_device(self._batch([case], dropout=0), self._settings.device)
+        batch = send_to_device(self._batch([case], thinned=False), self._settings.device)
         return float(self.network(**batch))
 
     def _request(self, case: Case) -> Request:
-        messages, prompt, _ = self._sampler.sample(case, dropout=0)
+        messages, prompt, _ = self._sampler.sample(case, thinned=False)
         wanted = min(VALIDATION_TOKENS, TOKENS_A_WORD * len(case.report.split()) + 16)
         room = (self._sampler.limit or len(prompt) + wanted) - len(prompt)
         return Request(
