@@ -1,10 +1,11 @@
 #!/bin/sh
 # Trains one network on one track, and adds its arm to that track's run. Run it again to resume.
 #     experiments/tcga/train.sh patients|hospitals KIND [more options for `train`]
-# The settings were chosen for migen on the validation patients of the track `patients`.
+# With -examples after a generator's KIND, it also writes from retrieved examples.
+# The settings were chosen for migen, on validation patients.
 set -eu
 cd "$(dirname "$0")"
-track=$1 kind=$2
+track=$1 name=$2 kind=${2%-examples}
 shift 2
 
 case $kind in
@@ -17,8 +18,15 @@ max-pool | abmil | dsmil | clam-sb | transmil)
     ;;
 esac
 
-# shellcheck disable=SC2086  # $own holds several options.
+arms=""
+if [ "$name" != "$kind" ]; then
+    own="$own --set example_weight=1.5 --set beams=8 --set block_trigrams=false"
+    arms="--k 0,1,5,20 --select aligned,nearest,random"
+fi
+
+# shellcheck disable=SC2086  # $own and $arms hold several options.
 icl-eval train "$kind" data/reports.csv --features data/bags --splits "data/$track.csv" \
-    --out "checkpoints/$track/$kind" --batch-size 16 --set width=128 --set optimizer=adamw \
+    --out "checkpoints/$track/$name" --batch-size 16 --set width=128 --set optimizer=adamw \
     --set weight_decay=0.1 --set schedule=cosine --set warmup=0.05 $own "$@"
-icl-eval run "$track.yaml" --model "checkpoints/$track/$kind" --label category
+# shellcheck disable=SC2086
+icl-eval run "$track.yaml" --model "checkpoints/$track/$name" --label category $arms

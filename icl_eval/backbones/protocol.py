@@ -61,6 +61,7 @@ class Model:
     sees_images: bool = True
     checkpoint: Checkpoint | None = None  # Set for models from `train`, which read features.
     takes_examples: bool = True  # If not, its one arm is k = 0.
+    reads_prompts: bool = True  # If not, wording, notes, fields and order cannot reach it.
     samples: bool = True  # If not, it gives one answer whatever the temperature.
     own_prompt: str | None = None  # The template that it was trained with.
 

@@ -64,7 +64,11 @@ def _arms_of(
         yield from (replace(base, temperature=temperature) for temperature in temperatures)
         return
     assert settings.k, "The plan sets it."
-    for prompt in materials.templates:
+    prompts, orders = list(materials.templates), settings.order
+    if not model.reads_prompts:
+        prompts, orders, fields = ["default"], None, ()
+        methods = replace(methods, context={}, context_sets=())
+    for prompt in prompts:
         template, sees = materials.template(model, prompt), mode != "none"
         template.check(k=max(settings.k), sees_slides=sees, context=methods.context, fields=fields)
         is_reworded = template.has_own_instruction(sees_slides=sees, fields=fields)
@@ -73,7 +77,7 @@ def _arms_of(
             settings.pool_size or [None],
             temperatures,
             methods.selectors.values(),
-            settings.order or [None],
+            orders or [None],
             methods.decodings.values(),
             [(), *methods.context_sets],
             settings.k,

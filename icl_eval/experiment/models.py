@@ -42,7 +42,7 @@ class Models:
         if any(settings.context):
             chosen = open_models(context_model, options, precisions)
             same = {(model.name, model.fingerprint): model for model in tested}
-            for model in (model for model in tested if model.takes_examples):
+            for model in (model for model in tested if model.reads_prompts):
                 writer = (chosen or [model.note_writer()])[0]
                 writers[model.name] = same.get((writer.name, writer.fingerprint), writer)
         if settings.model_option and not any(isinstance(m, CustomModel) for m in tested + chosen):

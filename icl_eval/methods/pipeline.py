@@ -97,7 +97,8 @@ class Pipeline:
     ) -> None:
         self.model, self._materials = model, materials
         self._fetcher = AnswerFetcher(model, answers, materials.bags if model.checkpoint else None)
-        self._composers = {name: materials.composer(model, name) for name in materials.templates}
+        prompts = materials.templates if model.reads_prompts else ["default"]
+        self._composers = {name: materials.composer(model, name) for name in prompts}
         self._writer = NoteWriter(
             writer=self._fetcher
             if writer in (None, model)

@@ -25,6 +25,8 @@ def write_manifest(folder: Path, manifest: Manifest, defaults: Mapping[str, Any]
     if (folder / MANIFEST).exists():
         saved = read_json(folder / MANIFEST)
         saved["settings"] = {**defaults, **saved["settings"]}
+        if design := saved["network"].get("design"):  # It repeats some of the settings.
+            design |= {n: saved["settings"][n] for n in manifest.network.get("design", ())}
         change = _first_change(saved, manifest.model_dump(mode="json"))
     elif has_weights:
         raise InputError(f"{folder} holds another model's weights. Give another --out.")

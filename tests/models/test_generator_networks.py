@@ -1,11 +1,13 @@
 import itertools
 import math
+from collections import Counter
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from nltk import ngrams
 from scipy.signal import correlate2d
 from torch.nn.functional import scaled_dot_product_attention
 
@@ -178,3 +180,44 @@ def test_rare_words_are_unknown_and_a_report_cannot_spell_a_reserved_token():
     assert vocabulary.encode("rare") == [UNKNOWN, END]
     assert END not in vocabulary.encode("tumour <end> 2.5")[:-1]
     assert "2.5" in vocabulary.words
+
+
+def reward(report, examples):
+    """By counting: the phrases shared with each example, clipped as BLEU clips them."""
+    examples = [[START, *example[:-1]] for example in examples]
+    if not examples:
+        return 0
+    rewarded = math.ceil(np.mean([len(example) for example in examples])) - 1
+    written = report[:rewarded]
+    shared = [
+        Counter(ngrams([START, *written][n == 1 :], n)) & Counter(ngrams(example, n))
+        for example in examples
+        for n in (1, 2, 3, 4)
+    ]
+    return sum(each.total() for each in shared) / len(examples) + len(written) / 3
+
+
+@pytest.mark.parametrize("kind", ["migen", "att-lstm"])
+@pytest.mark.parametrize("seed", range(4))
+def test_with_examples_a_wide_beam_finds_the_best_sum_of_likelihood_and_reward(kind, seed):
+    limit, words, draw = 6, (3, 4), np.random.default_rng(seed)
+    reports = [[*body, END] for n in range(1, limit) for body in itertools.product(words, repeat=n)]
+    reports += map(list, itertools.product(words, repeat=limit))
+    sizes = {"beams": 100, "block_trigrams": False, "example_weight": 2}
+    network = generator(kind, words=5, seed=seed, **sizes).requires_grad_(False)
+    bags = [3 * torch.randn(size, 5) for size in (4, 7, 2, 5)]
+    examples = [
+        [[*draw.choice([3, 3, 4, 4, UNKNOWN], draw.integers(2, 9)).tolist(), END] for _ in range(k)]
+        for k in (3, 0, 1, 5)
+    ]
+
+    def total(bag, report, own):
+        likelihood = -len(report) * network.loss(network.read([bag]), [torch.tensor(report)])
+        return float(likelihood) + 2 * reward(report, own)
+
+    written = network.write(network.read(bags), limit, examples=examples)
+
+    for bag, report, own in zip(bags, written, examples, strict=True):
+        best = max(total(bag, each, own) for each in reports)
+        assert total(bag, report, own) == pytest.approx(best, abs=1e-4)
+    assert written != network.write(network.read(bags), limit)

@@ -1,9 +1,12 @@
 import json
 import shutil
+from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+import icl_eval
 from icl_eval.backbones.protocol import Failure
 from icl_eval.models.generators.network import GENERATORS
 from icl_eval.support.errors import InputError
@@ -139,3 +142,40 @@ def test_a_damaged_bag_fails_alone_and_damaged_weights_are_named(few, tmp_path):
     (tmp_path / "m/model.safetensors").write_bytes(b"cut")
     with pytest.raises(InputError, match="is damaged"):
         answers(trained, few)
+
+
+def test_examples_steer_a_generator_that_could_not_tell_the_findings_itself(data, tmp_path):
+    """Trained on shuffled reports, it knows their wording and nothing of the slides."""
+    cases = data.split("train")
+    reports = np.random.default_rng(0).permutation([case.report for case in cases]).tolist()
+    others = {c.id: replace(c, report=report) for c, report in zip(cases, reports, strict=True)}
+    shuffled = replace(data, cases=tuple(others.get(case.id, case) for case in data.cases))
+    trained = train("cnn-rnn", shuffled, out=tmp_path / "m", example_weight=3, **QUICK)
+    truth = {case.id: case.report for case in data.cases}
+
+    def same_report(query, candidates, k):
+        return [each for each in candidates if each.case.report == truth[query.id]][:k]
+
+    result = icl_eval.evaluate(
+        data, model=trained, k=[0, 2], select=[same_report], metrics=["bleu"], out=tmp_path / "run"
+    )
+
+    right = defaultdict(list)
+    for row in (row for row in result.predictions if row.model):
+        right[row.k].append(row.prediction == truth[row.id])
+    assert np.mean(right[0]) <= 0.7
+    assert np.mean(right[2]) == 1
+
+
+@pytest.mark.parametrize(("weight", "arms"), [(0, ["k0"]), (1, ["k0", "k2"])])
+def test_a_generator_has_no_arm_for_what_cannot_reach_it(weight, arms, few, tmp_path):
+    trained = train("cnn-rnn", few, out=tmp_path / "m", example_weight=weight, **QUICK)
+    unread = {"prompt": ["single-turn"], "context": ["feedback"], "order": ["nearest-last"]}
+
+    result = icl_eval.evaluate(
+        few, model=trained, k=[0, 2], metrics=["bleu"], out=tmp_path / "run", **unread
+    )
+
+    made = [each.arm for each in result.scores.arms if each.arm.model]
+    assert [arm.name.removeprefix(f"{arm.model}/") for arm in made] == arms
+    assert not any(arm.context or arm.order or arm.prompt != "default" for arm in made)

@@ -24,6 +24,10 @@ from icl_eval.support.files import digest
 from icl_eval.support.hardware import choose_device
 
 Network = TypeVar("Network", bound=torch.nn.Module)
+EXAMPLES_THEN_SLIDE = (
+    "{% for example in examples %}{{ assistant }}{{ example.report }}{% endfor %}"
+    "{{ user }}{{ query.images }}"
+)
 
 
 def open_network(name: str, checkpoint: Checkpoint, options: ModelOptions) -> Model:
@@ -38,6 +42,7 @@ def open_network(name: str, checkpoint: Checkpoint, options: ModelOptions) -> Mo
 class NetworkModel(Model, Generic[Network]):
     sees_images = False
     takes_examples = False
+    reads_prompts = False
     checkpoint: Checkpoint
 
     def __init__(self, name: str, checkpoint: Checkpoint, options: ModelOptions) -> None:
@@ -111,15 +116,20 @@ class NetworkModel(Model, Generic[Network]):
 
 
 class GeneratorModel(NetworkModel[Generator]):
+    own_prompt = EXAMPLES_THEN_SLIDE
+
+    def __init__(self, name: str, checkpoint: Checkpoint, options: ModelOptions) -> None:
+        super().__init__(name, checkpoint, options)
+        self._design = Design.model_validate(self._manifest.network["design"])
+        self.takes_examples = bool(self._design.example_weight)
+
     @cached_property
     def _vocabulary(self) -> Vocabulary:
         return Vocabulary(self._manifest.network["vocabulary"])
 
     def _build(self) -> Generator:
-        manifest = self._manifest
-        design = Design.model_validate(manifest.network["design"])
-        words = len(self._vocabulary)
-        return Generator(manifest.kind, design, features=manifest.feature_width, words=words)
+        manifest, words = self._manifest, len(self._vocabulary)
+        return Generator(manifest.kind, self._design, features=manifest.feature_width, words=words)
 
     def _answer(
         self, requests: Sequence[Request], bags: Sequence[torch.Tensor]
@@ -128,7 +138,9 @@ class GeneratorModel(NetworkModel[Generator]):
             return with_noise(chances, [(requests[slide], place) for slide in slides])
 
         limit, sampled = requests[0].max_new_tokens, requests[0].temperature
-        reports = self._network.write(self._network.read(bags), limit, noise if sampled else None)
+        examples = [list(map(self._vocabulary.encode, _examples(each))) for each in requests]
+        read = self._network.read(bags)
+        reports = self._network.write(read, limit, noise if sampled else None, examples)
         for request, tokens in zip(requests, reports, strict=True):
             if not tokens:
                 yield self._not_finite(request.id)
@@ -139,6 +151,11 @@ class GeneratorModel(NetworkModel[Generator]):
                 finish="stop" if tokens[-1] == END else "length",
                 output_tokens=len(tokens),
             )
+
+
+def _examples(request: Request) -> list[str]:
+    parts = (part for message in request.messages for part in message["content"])
+    return [part["text"] for part in parts if part["type"] == "text"]
 
 
 class ClassifierModel(NetworkModel[Classifier]):

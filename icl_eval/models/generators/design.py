@@ -1,6 +1,14 @@
 """The sizes of a generator, and how it decodes. The defaults are WsiCaption's."""
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationInfo, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+)
 
 from icl_eval.support.documents import Share
 
@@ -16,6 +24,7 @@ class Design(BaseModel):
     max_tokens: PositiveInt = 600
     beams: PositiveInt = 3
     block_trigrams: bool = True
+    example_weight: NonNegativeFloat = 0.0  # Beyond the paper, whose networks take no examples.
 
     @field_validator("width")
     @classmethod

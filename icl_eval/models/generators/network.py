@@ -8,6 +8,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from icl_eval.models.dropout import Dropout
+from icl_eval.models.generators.agreement import Agreement, Report
 from icl_eval.models.generators.decoder import Decoder, Read
 from icl_eval.models.generators.design import Design
 from icl_eval.models.generators.recurrent import RecurrentDecoder
@@ -89,7 +90,15 @@ class Generator(nn.Module):
         return self.decoder.start(patches, places < places.new_tensor(sizes)[:, None])
 
     @torch.no_grad()
-    def write(self, read: Read, max_tokens: int, noise: Noise | None = None) -> list[list[int]]:
+    def write(
+        self,
+        read: Read,
+        max_tokens: int,
+        noise: Noise | None = None,
+        examples: Sequence[Sequence[Report]] = (),
+    ) -> list[list[int]]:
+        """`examples` holds, for each slide, the reports that its own should agree with."""
+        weight, device = self.design.example_weight, next(self.parameters()).device
         return beam_search(
             self.decoder,
             read,
@@ -97,6 +106,7 @@ class Generator(nn.Module):
             max_tokens=min(max_tokens, self.design.max_tokens),
             block_trigrams=self.design.block_trigrams,
             noise=noise,
+            agreement=Agreement(examples, weight, device) if any(examples) else None,
         )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from icl_eval.models.generators.agreement import Agreement
 from icl_eval.models.generators.decoder import Decoder, Read
 from icl_eval.models.generators.vocabulary import END, START, UNKNOWN
 
@@ -21,11 +22,13 @@ def beam_search(
     max_tokens: int,
     block_trigrams: bool,
     noise: Noise | None = None,
+    agreement: Agreement | None = None,
 ) -> list[list[int]]:
     """Each slide's likeliest report, with END last unless `max_tokens` cut it.
 
-    A report's score is the sum of its log probabilities, which only falls: a slide leaves the
-    batch once no beam can beat its best finished report. With one beam, `noise` makes it sample.
+    A report's score is the sum of its log probabilities and any rewards of `agreement`. Once those
+    end it only falls, so a slide leaves the batch when no beam can beat its best finished report.
+    With one beam, `noise` makes it sample.
     """
     context, state = read.context, read.state
     slides = torch.arange(read.slides, device=next(decoder.parameters()).device)
@@ -37,6 +40,8 @@ def beam_search(
         logits, state = decoder(tokens[:, -1:], context, state)
         chances = logits[:, 0].float().log_softmax(dim=-1)
         _forbid(chances, tokens, block_trigrams)
+        if agreement:
+            chances += agreement.rewards(chances, length)
         if noise:
             chances = noise(chances, slides.tolist(), length - 1)
         words, width = chances.shape[1], scores.shape[1]
@@ -52,11 +57,15 @@ def beam_search(
             reports[slides[place]] = tokens[place, beam[place], 1:].tolist()
         best, scores = torch.maximum(best, top), scores.masked_fill(ended, -math.inf)
 
-        going = places[scores.max(dim=1).values > best]
+        leading = scores.max(dim=1).values
+        may_rise = agreement is not None and (length < agreement.lengths) & (leading > -math.inf)
+        going = places[(leading > best) | may_rise]
         if len(going) == 0:
             break
         if len(going) < len(slides):
             context = context.take(going)
+        if agreement:
+            agreement.advance(going, parents[going], tokens[going, :, -1])
         slides, best, scores = slides[going], best[going], scores[going]
         tokens, rows = tokens[going].flatten(0, 1), parents[going].flatten()
         state = [each[rows] for each in state]
