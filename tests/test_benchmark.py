@@ -175,7 +175,7 @@ def test_the_results_page_takes_more_rows_but_only_from_their_own_track(clones, 
     for name in ("results.py", "patients.yaml", "hospitals.yaml"):
         shutil.copy(EXPERIMENTS / name, folder)
     run = icl_eval.run_experiment(
-        folder / "patients.yaml", model=Echo(), k=[2], select=["random"], metrics=["bleu"]
+        folder / "patients.yaml", model=Echo(), k=[0, 2], select=["random"], metrics=["bleu"]
     )
     section = runpy.run_path(str(folder / "results.py"))["section"]
 
@@ -183,6 +183,9 @@ def test_the_results_page_takes_more_rows_but_only_from_their_own_track(clones, 
 
     assert f"| {run.scores['echo/k2'].metrics['bleu4'].value:.3f} (" in lines[0]
     assert "patients.yaml --model echo --k 2 --select random`" in lines[0]
-    assert [line.split(" | ")[2] for line in lines[1:]] == ["BLEU-4", "`clinical`"]
+    own, nearest = (run.scores[arm].metrics["bleu4"].value for arm in ("echo/k2", "copy-nearest"))
+    assert f"| {own / nearest:.2f} and " in lines[1]
+    gain = own - run.scores["echo/k0"].metrics["bleu4"].value
+    assert lines[2].startswith(f"| `echo/k2` | `echo/k0` | {gain:+.3f} (")
     with pytest.raises(icl_eval.InputError, match=r"not a run of hospitals\.yaml"):
         list(section("hospitals", [str(run.folder)]))

@@ -19,6 +19,7 @@ arms() {
     icl-eval run "$track.yaml" --model "$checkpoint" --max-new-tokens 200 \
         --out "runs/$track-pathgenic" "$@" || [ $? -eq 1 ]
 }
-arms --k 0,1 --context guideline --context feedback --context guideline,feedback
-arms --k 1,3 --select nearest,aligned,random
-arms --k 1 --temperature 0.2 # As the authors' code decodes.
+arms --k 0,1,3 --select aligned
+arms --k 3 --select nearest,random
+arms --k 1 --select aligned --context guideline --context feedback --context guideline,feedback
+arms --k 3 --select aligned --decode consensus

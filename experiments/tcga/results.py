@@ -9,7 +9,7 @@ import argparse
 import logging
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import icl_eval
 from icl_eval.benchmark.tracks import TRACKS
+from icl_eval.data.arm import Arm
 from icl_eval.metrics.results.schema import ArmScores
 from icl_eval.metrics.statistics.bootstrap import Difference, Estimate
 from icl_eval.models.checkpoint import MANIFEST
@@ -25,6 +26,7 @@ from icl_eval.runs.sources import split_source
 HERE = Path(__file__).parent
 PAGE = HERE.parents[1] / "docs" / "results.md"
 METRICS = {"bleu4": "BLEU-4", "clinical": "`clinical`"}
+ABLATIONS = ("k0", "random", "plain")  # Kinds of comparison.
 SAME_IN_EVERY_RUN = ("exclude", "fields", "pool")
 SHOWN_IF_CHANGED = ("retrieve_by", "example_words", "max_new_tokens", "seed")
 
@@ -62,15 +64,14 @@ def section(track: str, more: Sequence[str]) -> Iterator[str]:
                 *(shown(scores.metrics.get(key), "{:.3f}") for key in METRICS),
             ]
             yield line(f"`{scores.arm.name}`", scores.arm.kind, scores.n, *cells, f"`{command}`")
-        yield ""
-        yield from heading("Arm", "Against", "Metric", "Paired difference", "Ratio", "p")
-        named = {row.scores.arm.name: row for row in own}
         rivals = [row for row in own if not is_control(row)]
-        for key in METRICS:
-            if "copy-aligned" in named:
-                yield from tests([named["copy-aligned"]], named["copy-nearest"], key)
-            best = max(rivals, key=lambda row: row.scores.metrics[key].value)
-            yield from tests([row for row in added if not is_control(row)], best, key)
+        best = {key: max(rivals, key=lambda row: row.scores.metrics[key].value) for key in METRICS}
+        if models := [row for row in added if not is_control(row)]:
+            yield from ("", "Each model against the best model-free arm:", "")
+            yield from against(best, models, base.scores["copy-nearest"])
+        if ablations := [each for source in more for each in ablation_lines(source)]:
+            yield from ("", "What examples and notes add:", "")
+            yield from (*heading("Arm", "Against", *METRICS.values()), *ablations)
         yield from ("", f"Signature: `{base.scores.signature}`")
 
 
@@ -103,22 +104,42 @@ def more_rows(track: str, source: str, base: icl_eval.Result) -> Iterator[Row]:
             usual = (None, "", "default", "greedy", "nearest")
             given = [w for n, v in options.items() if v not in usual for w in (f"--{n}", str(v))]
             command = shlex.join(["icl-eval", "run", f"experiments/tcga/{track}.yaml", *given])
-            name = arm.name.replace(arm.model, Path(arm.model).name)  # The command has its path.
-            short = scores.model_copy(update={"arm": replace(arm, name=name)})
+            short = scores.model_copy(update={"arm": replace(arm, name=short_name(arm))})
             yield Row(f"{folder}:{arm.name}", short, command)
 
 
-def tests(rows: Sequence[Row], rival: Row, key: str) -> Iterator[str]:
+def against(rivals: Mapping[str, Row], rows: Sequence[Row], nearest: ArmScores) -> Iterator[str]:
     """Holm's correction is over `rows`."""
-    if not rows:
+    titles = [f"{METRICS[key]} minus `{rival.scores.arm.name}`'s" for key, rival in rivals.items()]
+    yield from heading("Arm", *titles, "Times `copy-nearest`'s")
+    paired = {
+        key: icl_eval.compare(rival.source, *(row.source for row in rows), metrics=[key])
+        for key, rival in rivals.items()
+    }
+    for place, (_, scores, _) in enumerate(rows):
+        tests = [tested(each.comparisons[place].metrics[key]) for key, each in paired.items()]
+        ratios = [f"{scores.metrics[k].value / nearest.metrics[k].value:.2f}" for k in METRICS]
+        yield line(f"`{scores.arm.name}`", *tests, " and ".join(ratios))
+
+
+def ablation_lines(source: str) -> Iterator[str]:
+    """The run's own tests, each corrected with the others that ask the same of that model."""
+    if (Path(source) / MANIFEST).is_file():
         return
-    paired = icl_eval.compare(rival.source, *(row.source for row in rows), metrics=[key])
-    for row, comparison in zip(rows, paired.comparisons, strict=True):
-        test = comparison.metrics[key]
-        names = (f"`{each.scores.arm.name}`" for each in (row, rival))
-        ratio = 1 + test.difference / paired.scores[comparison.baseline].metrics[key].value
-        p = "" if test.p is None else "< 0.001" if test.p < 0.001 else f"{test.p:.3f}"
-        yield line(*names, METRICS[key], shown(test, "{:+.3f}"), f"{ratio:.2f}", p)
+    scores = icl_eval.score_file(source)
+    for one in (one for one in scores.comparisons if one.kind in ABLATIONS):
+        names = (f"`{short_name(scores[name].arm)}`" for name in (one.arm, one.baseline))
+        yield line(*names, *(tested(one.metrics[key]) for key in METRICS))
+
+
+def short_name(arm: Arm) -> str:
+    """The command has the model's path."""
+    return arm.name.replace(arm.model, Path(arm.model).name) if arm.model else arm.name
+
+
+def tested(test: Difference) -> str:
+    p = "" if test.p is None else ", p < 0.001" if test.p < 0.001 else f", p = {test.p:.3f}"
+    return shown(test, "{:+.3f}") + p
 
 
 def is_control(row: Row) -> bool:

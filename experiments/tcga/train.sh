@@ -21,7 +21,7 @@ esac
 arms=""
 if [ "$name" != "$kind" ]; then
     own="$own --set example_weight=1.5 --set beams=8 --set block_trigrams=false"
-    arms="--k 0,1,5,20 --select aligned,nearest,random"
+    arms="--k 0,5,20 --select aligned,nearest,random"
 fi
 
 # shellcheck disable=SC2086  # $own and $arms hold several options.

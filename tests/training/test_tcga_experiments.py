@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -52,10 +53,11 @@ def model_arms(run):
 
 
 def test_each_network_adds_its_arm_to_the_tracks_run(script):
-    for kind in ("migen", "abmil"):
+    for kind in ("migen", "abmil", "cnn-rnn-examples"):
         script("train.sh", "patients", kind)
 
-    assert ["migen" in arm for arm in model_arms("patients")] == [True]
+    models = Counter(arm.partition("/k")[0].rpartition("/")[2] for arm in model_arms("patients"))
+    assert models == {"migen": 1, "cnn-rnn-examples": 7}
     assert "abmil" in Path("runs/patients/labels.jsonl").read_text()
 
 
@@ -66,4 +68,4 @@ def test_pathgenic_trains_with_hospitals_apart_and_runs_its_ablation(script, tmp
 
     manifest = json.loads(Path("checkpoints/hospitals/pathgenic/checkpoint.json").read_text())
     assert manifest["settings"]["exclude"] == "hospital"
-    assert len(model_arms("hospitals-pathgenic")) == 8 + 5 + 1
+    assert len(model_arms("hospitals-pathgenic")) == 3 + 2 + 3 + 1
