@@ -74,8 +74,8 @@ def _on_outputs(arms: Sequence[ArmScores], words: int | None) -> Iterator[str]:
     if capped := counted("capped_early"):
         place = f"the cut at {words} words" if words else "their end"
         yield (
-            f"Outputs hit the token cap before {place}: {capped}. Raise --max-new-tokens, with "
-            "another --out, or a trained generator's own max_tokens."
+            f"Outputs hit the token cap before {place}: {capped}. Run again with a higher "
+            "--max-new-tokens and another --out. For a trained generator, raise its max_tokens."
         )
 
 
@@ -85,8 +85,8 @@ def _on_word_limit(common: CommonCases) -> Iterator[str]:
         common.cases
     ):
         yield (
-            f"Many references are over {limit} words, and every arm is shown and scored on its "
-            f"first {limit}, so all alike miss a late diagnosis. --example-words moves that."
+            f"Many references are over {limit} words. Examples and predictions are cut at {limit}, "
+            "so every arm misses a diagnosis that comes later. --example-words raises the limit."
         )
 
 
