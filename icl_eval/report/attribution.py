@@ -20,12 +20,15 @@ RUNGS = {
 SOURCES = {
     "examples": "its examples",
     "slide": "the slide itself",
-    "patient": "what is the patient's own",
+    "patient": "the individual patient",
     "hospital-or-patient": "the hospital or the patient",
     "hospital": "the hospital",
     "category": "the cancer type",
 }
-UNTYPED = "Cancer types are unknown, and may be what the hospital stands for: add `category`."
+UNTYPED = (
+    "Cancer types are unknown, so the hospital may only stand for the type. "
+    "Add a category column to tell them apart."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +48,8 @@ def sources_of(scores: Scores, best: ArmScores, *, beats: Mapping[str, bool]) ->
     arm, copied = best.arm, best.audit.copied
     # Templated reports share 4-grams with any example, so copying must also be seen to matter.
     needs_examples = beats.get("k0", beats.get(RANDOM, True))
-    if arm.k and copied and copied.value > MOST and needs_examples and not beats.get(COPY_NEAREST):
+    # To beat copy-nearest is not enough: so does a mere copier that is given better examples.
+    if arm.k and copied and copied.value > MOST and needs_examples and not beats.get("model-free"):
         return ("examples",)
     found = {e.source for e in scores.effects if e.arm == arm.name and _gains(scores, e)}
     saw_slide = arm.visual_mode in ("pixels", "tokens") and beats.get("swapped-slide", not arm.k)
@@ -57,7 +61,8 @@ def describe_sources(scores: Scores, best: ArmScores, sources: Sequence[str]) ->
     """A few words, and the figures behind them."""
     effects = [e for e in scores.effects if e.arm == best.arm.name and _gains(scores, e)]
     worth = "; ".join(f"{SOURCES[each.source]} {_sizes(scores, each)}" for each in effects)
-    reason = f"Worth: {worth}." if worth else f"No gain is significant on {best.n:,} cases."
+    nothing = f"It gains nothing significant from type, hospital or patient, on {best.n:,} cases."
+    reason = f"What each adds: {worth}." if worth else nothing
     if "examples" in sources and best.audit.copied:
         reason = f"It copies {best.audit.copied.value:.0%} of its 4-grams from them. {reason}"
     if "hospital" in sources and not scores.breakdown["category"]:
@@ -94,11 +99,11 @@ def _on_hospitals(scores: Scores, subject: ArmScores) -> Iterator[Remark]:
     effects = {e.source: e for e in scores.effects if anywhere and e.arm == anywhere.arm.name}
     if category := effects.get("category"):
         yield Remark(
-            f"The query's cancer type moves a random report by {_sizes(scores, category)}."
+            f"Having the query's cancer type gives a random report {_sizes(scores, category)}."
         )
     if hospital := effects.get("hospital"):
-        beyond = " beyond what its cancer type explains" if category else ""
-        text = f"The query's hospital moves a random report by {_sizes(scores, hospital)}{beyond}."
+        text = f"Coming from the query's hospital gives a random report {_sizes(scores, hospital)}"
+        text += ", beyond what its cancer type explains." if category else "."
         earns = _gains(scores, hospital)
         advice = " The hospital alone earns score: check with --exclude hospital."
         advice = advice if scores.breakdown["category"] else f" {UNTYPED}"

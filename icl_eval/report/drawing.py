@@ -131,7 +131,7 @@ def draw_ladder(scores: Scores, subject: ArmScores, key: str) -> Drawing:
     title, rungs = _title(scores, key), ladder(scores, subject)
     styles = _styles(scores, [Curve(rung, {"": row}) for rung, row in rungs.items()])
     series, labels = [], []
-    names = [rung + _size(scores, row) for rung, row in rungs.items()]
+    names = [rung.removeprefix("the ") + _size(scores, row) for rung, row in rungs.items()]
     for place, (rung, row) in enumerate(rungs.items()):
         own = _series(f"{rung}: {row.arm.name}", next(styles), [(place + 0.16, row, "")], key)
         treads = [Line([(x, y), (place + 0.94, y)], 5, 0.45) for (x, y), _ in own.dots]

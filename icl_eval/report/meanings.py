@@ -1,4 +1,4 @@
-"""What an arm is, in a sentence or two, told from its axes."""
+"""What an arm is, in a sentence or two, told from its axes; and what a metric measures."""
 
 from collections.abc import Iterator
 
@@ -8,19 +8,19 @@ from icl_eval.support.errors import count
 
 METHODS = {
     "copy-nearest": "copies the report of the most similar slide",
-    "copy-aligned": "copies the report that is nearest in a space fitted to the pool's reports",
-    "consensus": "copies, of the 10 most similar slides' reports, the one most like the others",
-    "constant": "copies the pool's most typical report, whatever the slide",
+    "copy-aligned": "copies the report that best fits the slide, by a map learnt from other cases",
+    "consensus": "copies the most typical report of the 10 most similar slides",
+    "constant": "copies the most typical report of all, whatever the slide",
     "random": "copies a random report",
     "random-same-category": "copies a random report of the query's cancer type, "
     "from another hospital where hospitals are known",
     "random-same-hospital": "copies a random report from the query's hospital",
-    "oracle": "copies the allowed report that scores best against the reference, "
-    "and so is the ceiling of copying on its run's primary metric",
+    "oracle": "is shown the true report, and copies the one that matches it best on its run's "
+    "primary metric. That is the ceiling of copying",
 }
 SELECTORS = {
     "nearest": "chosen by the similarity of the slides",
-    "aligned": "chosen in a space fitted to the pool's reports",
+    "aligned": "chosen by how well each report fits the slide",
     "diverse": "chosen to be like the query and unlike each other",
     "random": "drawn at random",
 }
@@ -39,6 +39,14 @@ CONTEXT = {
     "feedback": "corrections to its report on a similar case",
 }
 DECODINGS = {"consensus": "Of one draft for each example, it keeps the one most like the others."}
+TERMS = {  # By the title of a column or a plot.
+    "BLEU-4": "Phrases of one to four words shared with the pathologist's report.",
+    "METEOR": "Words, stems and synonyms shared with the pathologist's report.",
+    "ROUGE-L": "The longest sequence of words shared, in order, with the pathologist's report.",
+    "fact_ENT": "The share of the medical terms in the pathologist's report that it has too.",
+    "clinical": "How much of the pathologist's diagnosis and findings it states, as read by rules.",
+    "p (Holm)": "The p-value, corrected for the number of tests by Holm's method.",
+}
 
 
 def explain_arms(scores: Scores) -> dict[str, str]:

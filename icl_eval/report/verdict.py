@@ -10,7 +10,7 @@ from icl_eval.metrics.results.leaders import best_of_each_system, ranked, tied_f
 from icl_eval.metrics.results.schema import Answer, ArmScores, Scores
 from icl_eval.metrics.statistics.bootstrap import SIGNIFICANT, Difference
 from icl_eval.report.attribution import Remark, audit_remarks, describe_sources, sources_of
-from icl_eval.report.phrases import difference_cells, name_with_mode, visual_mode
+from icl_eval.report.phrases import difference_cells, name_with_mode, split_metrics, visual_mode
 from icl_eval.support.errors import some
 
 Tone = Literal["good", "bad", "unsure", "plain"]
@@ -45,6 +45,7 @@ class Finding:
     tone: Tone
     brief: str  # The gist of `reason`, for one line of a terminal.
     reason: str
+    aside: str = ""  # The part of `reason` about metrics that the verdict does not rest on.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -103,7 +104,9 @@ def _summary(scores: Scores, best: ArmScores, subject: ArmScores) -> Iterator[st
         return f"{estimate.value:.3f} (95% interval {estimate.low:.3f} to {estimate.high:.3f})"
 
     mode = visual_mode(best.arm)
-    yield f"The top score is {score(best)}{f', with {mode}' if mode else ''}."
+    bleu = "On BLEU-4, which counts the phrases shared with the pathologist's report, the"
+    yield bleu if scores.primary == "bleu4" else "The"
+    yield f"top score is {score(best)}{f', with {mode}' if mode else ''}."
     if subject.arm.kind == "model-free":
         yield "No model ran, so this is what one has to beat: add --model."
     elif subject is not best:
@@ -112,7 +115,8 @@ def _summary(scores: Scores, best: ArmScores, subject: ArmScores) -> Iterator[st
         tied = tied_for_best(scores.arms, CLINICAL, scores.scales)
         top = tied[0].metrics[CLINICAL].value
         yield f"On clinical, which judges the diagnosis, the top score is {top:.3f},"
-        yield f"from {some((row.arm.name for row in tied), 3)}."
+        yield "from" if len(tied) == 1 else "a tie between"
+        yield f"{some((row.arm.name for row in tied), 3)}."
 
 
 def _about(scores: Scores, best: ArmScores) -> SystemVerdict:
@@ -169,7 +173,30 @@ def _tested(scores: Scores, question: str, answers: Sequence[Answer]) -> Finding
     if first.held_out is not None and tones[0] == "good":
         picked += f" ({first.held_out:+.3f} if chosen on other patients)"
     brief = " ".join([f"{', '.join(gists)}{picked}.", *caveats])
-    return Finding(question, word, tone, brief, " ".join([*reasons, *caveats]))
+    others = some(_other_gains(scores, first)) if tones[0] != "good" else ""
+    aside = others and f"Among the other metrics, the gain is significant on {others}."
+    reason = " ".join(filter(None, [*reasons, *caveats, aside]))
+    return Finding(question, word, tone, brief, reason, aside)
+
+
+def _other_gains(scores: Scores, answer: Answer) -> Iterator[str]:
+    """The titles of the other main metrics on which the same question gets a Yes."""
+    if answer.question == "model-free":  # Its rival need not be the best on those metrics.
+        return
+    family = [
+        one.metrics
+        for one in scores.comparisons
+        if one.kind == answer.question and scores[one.arm].arm.system == answer.system
+    ]
+    judged = verdict_metrics(scores.primary, scores.scales)
+    for key in (key for key in split_metrics(scores)[0] if key not in judged):
+        tried = (
+            answer.model_copy(update={"metric": key, "test": tests[key]})
+            for tests in family
+            if key in tests
+        )
+        if any(_tone(scores, each) == "good" for each in tried):
+            yield scores.scales[key].title
 
 
 def _gist(test: Difference) -> str:

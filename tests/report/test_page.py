@@ -25,8 +25,10 @@ def test_the_page_opens_with_the_verdict_and_shows_the_scores(study, browse):
     assert study.scores.notes[0] in texts(page, "#notes li")
     shown = texts(page, "#scores > .table td:nth-child(5)")
     assert [text[:5] for text in shown] == [f"{v:.3f}" for v in study.scores.table()["bleu4"]]
-    page.locator("#scores abbr").first.hover()
+    page.locator("#scores tbody abbr").first.hover()
     assert texts(page, "#tip") == ["No model: it copies a random report."]
+    page.locator("#scores > .table thead abbr", has_text="clinical").hover()
+    assert "diagnosis" in texts(page, "#tip")[0]
 
     page.locator("#by-category").get_by_role("button", name="clinical").click()
     page.reload()
@@ -35,6 +37,15 @@ def test_the_page_opens_with_the_verdict_and_shows_the_scores(study, browse):
     assert [text[:5] for text in cells] == expected
     assert page.locator("#by-length .panel:visible tbody tr").count() == 2
     assert "private-address" not in page.content()
+
+
+def test_the_top_explains_a_losing_model_and_gives_its_gains_on_other_metrics(study, browse):
+    study.add("copy-nearest").add("m/k0", k=0, text="Tissue.").add("m/k1", k=1, text="mm. Grade")
+    page = browse(make_report(study.save(metrics=["bleu4", "rouge_l"], primary="bleu4")))
+    assert texts(page, "#answer > .arms dt") == ["copy-nearest", "m/k0"]
+    assert texts(page, ".verdict strong")[0] == "No significant difference"
+    gains = ["the gain is significant on ROUGE-L" in text for text in texts(page, ".verdict small")]
+    assert gains[:3] == [True, False, False]
 
 
 def test_tables_sort_filter_and_keep_their_names_on_a_phone(study, browse):

@@ -33,6 +33,14 @@ def test_a_model_that_loses_to_copying_is_said_to(study):
     assert any(r.flagged and "100% of its 4-grams are copied" in r.text for r in answer.audit)
 
 
+def test_a_copier_that_is_given_better_examples_still_owes_its_score_to_them(study):
+    study.add("copy-nearest", step=1).add("copy-aligned").add("m/k0", k=0, text="Tissue.")
+    scores = study.add("m/k1", k=1, selector="aligned").score()
+    assert words(scores)[1:3] == ["No significant difference", "Yes"]
+    assert find_verdict(scores).systems[0].sources == ("examples",)
+    assert "a tie between copy-aligned, m/k1" in find_verdict(scores).summary
+
+
 def test_a_tie_names_no_winner(study):
     scores = study.add("copy-nearest").add("m/k1", k=1).score()
     assert find_verdict(scores).headline.startswith("2 arms tie")

@@ -19,7 +19,7 @@ MOST_TIED = 3  # The verdict names no more.
 class Opening:
     verdict: Verdict
     meanings: Mapping[str, str]  # Of every arm, by name.
-    best: Sequence[str]  # On each metric of the verdict, with any that tie.
+    best: Sequence[str]  # Those that the summary names: the best on each metric, and the subject.
     named: Sequence[str]  # The others that the verdict speaks of, less the ladder's.
     ladder: Sequence[Drawing]  # For each metric of the verdict; none if it has one rung.
 
@@ -30,6 +30,7 @@ class Opening:
         rungs = {row.arm.name for row in ladder(scores, subject).values()}
         drawn = [draw_ladder(scores, subject, key) for key in keys if len(rungs) > 1]
         best = list(dict.fromkeys(name for key in keys for name in _best(scores, key)))
+        best += [verdict.subject] * (verdict.subject not in best)
         named = {name for answer in scores.answers for name in (answer.arm, answer.baseline)}
         named |= {each.best_arm for each in verdict.systems}
         named -= {*best, *(rungs if drawn else ())}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from icl_eval.report.meanings import TERMS
 from icl_eval.report.page.frame import Frame, outline
 from icl_eval.support.errors import count
 
@@ -24,5 +25,5 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(Frame=Frame, outline=outline, count=count)
+    environment.globals.update(Frame=Frame, outline=outline, count=count, TERMS=TERMS)
     return environment
