@@ -28,7 +28,7 @@ class Findings:
         """Each mark is [status, the prediction's finding, the reference's finding]."""
         explanation = explain(prediction, reference)
         marks = [
-            [status, self._number(one.field, one.predicted), self._number(one.field, one.reference)]
+            (status, self._number(one.field, one.predicted), self._number(one.field, one.reference))
             for status, name in enumerate(STATUSES)
             for one in getattr(explanation, name)
         ]

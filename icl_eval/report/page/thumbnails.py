@@ -42,7 +42,7 @@ def _shrink(path: Path, side: int) -> str | None:
     jpeg = io.BytesIO()
     try:
         with Image.open(path) as image:
-            image.thumbnail((side, side))
+            image.thumbnail((side, side), reducing_gap=1)
             image.convert("RGB").save(jpeg, "JPEG", quality=QUALITY, optimize=True)
     except OSError:
         return None

@@ -1,10 +1,12 @@
 """Writes report.html."""
 
 import base64
+import gc
 import gzip
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,6 +38,19 @@ SETTINGS = (
 )
 
 
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """A page's data is many small lists, which the cycle collector would search again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_no_collection()
 def write_page(
     run: Run, path: Path, views: Sequence[Path], example_words: ExampleWords | None = None
 ) -> Path:
@@ -45,6 +60,8 @@ def write_page(
     words = example_words or {None: run.config.settings.get("example_words")}
     data = BrowserData(run, words).content(opening)
     names = dict.fromkeys(name for case in data["cases"] for name in case["views"])
+    queries, packed = data["queries"], _packed(data)
+    del data
     script = "".join((ASSETS / f"{name}.js").read_text(encoding="utf-8") for name in SCRIPTS)
     stored = run.config.settings | {"versions": run.config.versions or None}
     settings = {n: stored[n] for n in (*SETTINGS, "versions") if stored.get(n) is not None}
@@ -72,8 +89,8 @@ def write_page(
         },
         failures=run.failures,
         settings=yaml.safe_dump(settings, sort_keys=False, default_flow_style=None),
-        queries=data["queries"],
-        data=_packed(data),
+        queries=queries,
+        data=packed,
         views=_as_json(thumbnails(views, list(names))),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
