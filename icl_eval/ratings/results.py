@@ -4,9 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from rich.text import Text
+
 from icl_eval.metrics.statistics.bootstrap import Difference, Estimate
 from icl_eval.report.phrases import NOT_APPLICABLE, difference_cells
 from icl_eval.report.tables import DIFFERENCE_TITLES
+from icl_eval.report.terminal import grid_lines
 from icl_eval.support.errors import count, printable
 
 if TYPE_CHECKING:
@@ -137,11 +140,6 @@ def _shown(estimate: Estimate | None) -> str:
 
 
 def _grid(titles: Sequence[str], rows: Sequence[Sequence[Any]], labels: int = 1) -> Iterator[str]:
-    cells = [[str(cell) for cell in row] for row in (titles, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        yield "  ".join(
-            cell.ljust(width) if place < labels else cell.rjust(width)
-            for place, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
+    cells = [[Text(printable(str(cell))) for cell in row] for row in (titles, *rows)]
+    yield from (line.plain for line in grid_lines(cells, labels))
     yield ""

@@ -1,5 +1,7 @@
 """How arms, scores and tests are put into words, alike in the terminal, the page and exports."""
 
+from collections.abc import Callable
+
 from icl_eval.data.arm import Arm
 from icl_eval.metrics.results.schema import Scores
 from icl_eval.metrics.statistics.bootstrap import Difference, Estimate
@@ -24,6 +26,19 @@ def visual_mode(arm: Arm) -> str:
 
 def name_with_mode(arm: Arm) -> str:
     return f"{arm.name} ({visual_mode(arm)})" if visual_mode(arm) else arm.name
+
+
+def short_names(scores: Scores) -> Callable[[str], str]:
+    """Drops each model's owner from a text, as in Lab/Model, unless two would then be alike."""
+    models = sorted({row.arm.model or "" for row in scores.arms} - {""}, key=len, reverse=True)
+    short = {model: model.rpartition("/")[2] for model in models}
+
+    def shorten(text: str) -> str:
+        for model in models:
+            text = text.replace(model, short[model])
+        return text
+
+    return shorten if len(set(short.values())) == len(models) else str
 
 
 def sample_size(cases: int, patients: int) -> str:

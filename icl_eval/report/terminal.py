@@ -17,7 +17,7 @@ from icl_eval.metrics.results.leaders import ladder_arms, ranked
 from icl_eval.metrics.results.schema import ArmScores, Scores
 from icl_eval.metrics.results.scoring import UNKNOWN
 from icl_eval.report import tables
-from icl_eval.report.phrases import name_with_mode, sample_size, split_metrics
+from icl_eval.report.phrases import name_with_mode, sample_size, short_names, split_metrics
 from icl_eval.report.tables import Cell, Table
 from icl_eval.report.verdict import Verdict, find_verdict
 from icl_eval.support.errors import count, printable, some
@@ -120,9 +120,7 @@ class _Screen:
         width = max(shutil.get_terminal_size(fallback=(120, 24)).columns, 40)
         self._console = Console(width=width, highlight=False, force_jupyter=False)
         self._scores, self._is_empty = scores, True
-        models = {row.arm.model for row in scores.arms if row.arm.model and shorten}
-        short = {model: model.rpartition("/")[2] for model in sorted(models, key=len, reverse=True)}
-        self._short = short if len(set(short.values())) == len(short) else {}
+        self._shorten = short_names(scores) if shorten else str
 
     def say(self, text: str | Text, *, indent: int = 0, wrap: bool = True) -> None:
         line = self._text(text) if isinstance(text, str) else text
@@ -176,15 +174,8 @@ class _Screen:
             end = max((n for n in ends if self._fits(rows, last[:n])), default=labels + 1)
             parts += [last[:end], [*last[:labels], *last[end:]]]
         for part in parts:
-            sides = (Column(rows[0][at], justify="left" if at < labels else "right") for at in part)
-            grid = Grid(*sides, box=box.SIMPLE_HEAD, show_edge=False, padding=0)
-            for row in rows[1:]:
-                grid.add_row(*(row[at] for at in part))
-            roomy = self._console.options.update_width(_width(rows, part))
-            for line in self._console.render_lines(grid, roomy):
-                text = Text.assemble(*((each.text, each.style or "") for each in line))
-                text.rstrip()
-                self._console.print(text, soft_wrap=True)
+            for line in grid_lines([[row[at] for at in part] for row in rows], labels):
+                self._console.print(line, soft_wrap=True)
 
     def _fits(self, rows: Sequence[Sequence[Text]], columns: Sequence[int]) -> bool:
         return _width(rows, columns) <= self._console.width
@@ -203,9 +194,21 @@ class _Screen:
         return text + Text(gap) + self._text(detail, "dim") if cell.detail else text
 
     def _text(self, text: str, style: str = "") -> Text:
-        for model, short in self._short.items():
-            text = text.replace(model, short)
-        return Text(printable(text), style)
+        return Text(printable(self._shorten(text)), style)
+
+
+def grid_lines(rows: Sequence[Sequence[Text]], labels: int) -> Iterator[Text]:
+    """The first row is the headings. The first `labels` columns hold names, the rest numbers."""
+    places = range(len(rows[0]))
+    columns = (Column(rows[0][at], justify="left" if at < labels else "right") for at in places)
+    grid = Grid(*columns, box=box.SIMPLE_HEAD, show_edge=False, padding=0)
+    for row in rows[1:]:
+        grid.add_row(*row)
+    console = Console(force_jupyter=False)
+    for line in console.render_lines(grid, console.options.update_width(_width(rows, places))):
+        text = Text.assemble(*((each.text, each.style or "") for each in line))
+        text.rstrip()
+        yield text
 
 
 def _width(rows: Sequence[Sequence[Text]], columns: Sequence[int]) -> int:
