@@ -94,6 +94,35 @@ def test_search_knows_categories_and_the_filters_know_errors(study, browse):
     assert sorted(listed(page)) == ["case-0", "case-12", "case-18", "case-6"]
 
 
+def test_a_number_is_found_after_the_words_that_reports_put_before_it(study, browse):
+    wordings = ("Gleason 7.", "Gleason score of 7.", "GLEASON SUM SCORE: 7", "Gleason 6, 7 mm.")
+    for case, wording in zip(study.cases, wordings, strict=False):
+        case["report"] = wording
+    path = make_report(study.add("m/k0", k=0, text="Tissue.").save(metrics=["bleu1"]))
+    assert sorted(listed(browse(path, "#cases?search=gleason+7"))) == [f"case-{n}" for n in "012"]
+
+
+def test_many_arms_stay_in_one_row_and_scroll_past_the_reference(study, browse):
+    for k in range(1, 7):
+        study.add(f"Lab/Model/k{k}", k=k, model="Lab/Model")
+    beside = "".join(f"&with=Lab/Model/k{k}" for k in range(2, 6))
+    page = browse(make_report(study.save(metrics=["bleu1"])), f"#cases?arm=Lab/Model/k1{beside}")
+    assert texts(page, "#arm option")[0].startswith("Model/k1")
+    page.locator("#case").get_by_text("More columns").wait_for()
+    left = page.locator("#reference").bounding_box()["x"]
+
+    page.select_option("#with", "Lab/Model/k6")
+    page.click("#next")
+    boxes = [text.bounding_box() for text in page.locator(".column .text").all()]
+    assert len(boxes) == 7 and len({box["y"] for box in boxes}) == 1
+    assert boxes[0]["x"] == pytest.approx(left, abs=1)
+    assert left < boxes[-1]["x"] < page.viewport_size["width"] - boxes[-1]["width"]
+
+    page.set_viewport_size({"width": 390, "height": 700})
+    assert len({text.bounding_box()["x"] for text in page.locator(".column .text").all()}) == 1
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
 def test_the_querys_view_stands_beside_its_examples_and_both_enlarge(study, browse):
     study.add_sweep().add("m/k1/swapped", k=1, kind="control", control="swapped-slide").add_views()
     study.rows[-4] = replace(study.rows[-4], shown_slide="case-5", thoughts="Let me see.")

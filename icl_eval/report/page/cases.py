@@ -16,7 +16,7 @@ from icl_eval.metrics.text.tokens import numbering
 from icl_eval.report.page.findings import Findings, Pair
 from icl_eval.report.page.opening import Opening
 from icl_eval.report.page.sample import fitting_ids
-from icl_eval.report.phrases import name_with_mode
+from icl_eval.report.phrases import name_with_mode, short_names
 from icl_eval.runs.folder import RUN_AGAIN
 from icl_eval.runs.schema import CaseRecord, Run
 from icl_eval.support.errors import InputError
@@ -82,7 +82,9 @@ class BrowserData:
         own = scores.case_scores[arm.name]
         return {
             "name": arm.name,
-            "label": name_with_mode(arm),
+            "label": short_names(scores)(
+                name_with_mode(arm)
+            ),  # A menu hides the end of a long one.
             "meaning": opening.meanings[arm.name],
             "hasModel": bool(arm.model),
             "sawViews": arm.visual_mode == "pixels",

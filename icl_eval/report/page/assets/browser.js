@@ -39,7 +39,7 @@ function drawSelection() {
   byId("found").textContent = [
     `${counted(queries.length)} of ${counted(data.queries)} ${isSample() ? "sampled " : ""}cases`,
     ...terms.filter(({ by }) => by).map(({ by, text }) => `“${text}” is read as a ${by}, unless in quotes`),
-    sort.way && new Set(queries.map(sort.value)).size < queries.length && "ties go by the other scores",
+    sort.way && new Set(queries.map(sort.value)).size < queries.length && "ties are ordered by the other metrics",
   ].filter(Boolean).join(" · ");
   list.queries = queries;
   list.figure = (query) => (sort.value(query) === null ? "-" : (sort.text ?? scoreText)(sort.value(query)));
@@ -69,14 +69,19 @@ function drawBrowser() {
   if (opened !== before && !isNewOrder) scrollListToOpen();
 
   const focused = document.activeElement.id;
+  const across = byId("across")?.scrollLeft ?? 0;
   byId("case").replaceChildren(...(opened < 0 ? [nothingOpen()] : drawCase(opened).filter(Boolean)));
+  byId("across")?.scrollTo(across, 0);
   byId(focused)?.focus({ preventScroll: true });
 }
 
 function wireBrowser() {
   const others = () => otherArms().map(({ name }) => name);
   byId("arm").onchange = ({ target }) => choose({ arm: target.value });
-  byId("with").onchange = ({ target }) => choose({ with: [...others(), target.value] });
+  byId("with").onchange = ({ target }) => {
+    choose({ with: [...others(), target.value] });
+    byId("across")?.scrollTo(byId("across").scrollWidth, 0);
+  };
   byId("sort").onchange = ({ target }) => choose({ sort: target.value });
   byId("search").oninput = ({ target }) => (
     narrow("search", target.value, setting("search") ? "replaceState" : "pushState")

@@ -15,11 +15,18 @@ function drawCase(query) {
     strip,
     strip && reports[0] && !arms[0].sawViews && caption(`${arms[0].name} saw none of these views.`),
     marksKey(),
-    element("div", "columns",
+    sideBySide(
       referenceColumn(query, reports[0]),
       ...arms.map((arm, place) => armColumn(query, arm, reports[place], copies[place]))),
     ...arms.map((arm, place) => reports[place] && examplesOf(query, arm, reports[place], copies[place])),
   ];
+}
+
+function sideBySide(...columns) {
+  const scroller = Object.assign(element("div", "", element("div", "columns", ...columns)), { id: "across" });
+  const frame = element("div", "table", scroller);
+  frame.prepend(element("div", "tools", moreColumns(frame, scroller)));
+  return frame;
 }
 
 function caseHeading(query, arms) {
@@ -50,9 +57,9 @@ function referenceColumn(query, report) {
   const text = textOf(data.cases[query]);
   const label = `Only the clinical metric reads past word ${data.cut}`;
   const body = markedText(text, findingSpans(text, report, "truth"), data.cut, label);
-  const marked = data.comparisons.length > 0 && report && "Marked against the first arm.";
+  const marked = data.comparisons.length > 0 && report && " Its marks compare it with the first arm.";
   return element("div", "column",
-    element("div", "", element("h4", "", "Reference"), caption(marked)),
+    element("div", "", element("h4", "", "Reference"), caption(`The pathologist's report.${marked || ""}`)),
     element("div"),
     Object.assign(body, { id: "reference" }));
 }
@@ -92,7 +99,7 @@ function aboutReport(report) {
   const lists = data.statuses.toReversed().map((status) => {
     const own = findings.filter(({ kind }) => kind === status);
     const { wording = [], named = [] } = Object.groupBy(own, ({ field }) => (field === "wording" ? field : "named"));
-    const words = wording.length > 0 && `wording: ${wording.map(({ value }) => value).join(", ")}`;
+    const words = wording.length > 0 && `compared word by word: ${wording.map(({ value }) => value).join(", ")}`;
     const chips = [...named.map(({ label }) => label), words].filter(Boolean).map((text) => element("span", status, text));
     const title = element("b", "", status[0].toUpperCase() + status.slice(1));
     return chips.length > 0 && element("p", "findings", title, ...chips);
@@ -115,7 +122,7 @@ function marksKey() {
   return element("p", "caption key",
     ...(isMarked ? data.statuses : []).map((status) => element("span", status, status)),
     element("span", "copied from-0", "from one example"),
-    element("span", "copied stock", "alike in several"),
+    element("span", "copied stock", "in several examples"),
     isMarked ? BY_RULES : NO_FINDINGS);
 }
 
@@ -134,7 +141,7 @@ function examplesOf(query, arm, report, copied) {
         ...GROUPS.map((by) => shown[by] && `${by} ${shown[by]}${shown[by] === own[by] ? " (the query's)" : ""}`),
       ),
       element("p", "share", `${percent(alone)} of the report's words come from it`,
-        shared > 0 && `, and ${percent(shared)} are alike in others`),
+        shared > 0 && ` alone, and ${percent(shared)} from passages that other examples have too`),
       markedText(textOf(shown), spans, arm.exampleWords, cutLabel));
   });
   const title = arm.hasModel ? `The examples of ${arm.name}, in the order shown` : `What ${arm.name} drew on`;

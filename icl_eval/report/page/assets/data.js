@@ -1,5 +1,8 @@
 // The cases, as cases.py describes them, and what the address says to show of them.
-const FIELD_NAMES = { her2: "HER2", er: "ER", pr: "PR", pt: "pT", pn: "pN", pm: "pM", size_mm: "size in mm" };
+const FIELD_NAMES = {
+  her2: "HER2", er: "ER", pr: "PR", pt: "pT", pn: "pN", pm: "pM", gleason: "Gleason", size_mm: "size in mm",
+  other: "other findings", wording: "words of an unknown diagnosis",
+};
 let data;
 
 function inflate(base64) {

@@ -39,12 +39,12 @@ function searchTerms(search) {
 }
 
 // A short word must start a word, and a number that follows one must end there.
-// "grade 3" also finds "grade: 3" and "grade of 3".
+// "grade 3" also finds "grade: 3" and "grade of 3", and "Gleason 7" finds "Gleason sum score: 7".
 function patternOf(text) {
   const parts = text.trim().split(/\s+/).map((part) => part.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
   const start = text.length < 4 ? "(?<![a-z0-9])" : "";
   const end = / (\d+|[ivx]+)$/.test(text) ? "(?![0-9iv])" : "";
-  return new RegExp(start + parts.join("[\\s:]+(?:of\\s+)?") + end, "i");
+  return new RegExp(start + parts.join("[\\s:]+(?:(?:of|is|score|sum)[\\s:]+)*") + end, "i");
 }
 
 function isFound(query, report, terms) {

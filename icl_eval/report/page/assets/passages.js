@@ -49,7 +49,7 @@ function passageSpans(words, owners) {
     }
     const tag = own.map((example) => example + 1).join(",");
     const kind = `copied ${own.length > 1 ? "stock" : colourOf(own[0])}`;
-    const title = own.length > 1 ? `Alike in examples ${tag}` : `From example ${tag}`;
+    const title = own.length > 1 ? `In examples ${tag} alike` : `From example ${tag}`;
     spans.push({ start: words[place].start, end: words[place].end, kind, title, tag });
   });
   return spans;
