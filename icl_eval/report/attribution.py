@@ -59,10 +59,15 @@ def sources_of(scores: Scores, best: ArmScores, *, beats: Mapping[str, bool]) ->
 
 def describe_sources(scores: Scores, best: ArmScores, sources: Sequence[str]) -> tuple[str, str]:
     """A few words, and the figures behind them."""
-    effects = [e for e in scores.effects if e.arm == best.arm.name and _gains(scores, e)]
-    worth = "; ".join(f"{SOURCES[each.source]} {_sizes(scores, each)}" for each in effects)
-    nothing = f"It gains nothing significant from type, hospital or patient, on {best.n:,} cases."
-    reason = f"What each adds: {worth}." if worth else nothing
+    tested = [each for each in scores.effects if each.arm == best.arm.name]
+    gains = (each for each in tested if _gains(scores, each))
+    if worth := "; ".join(f"{SOURCES[each.source]} {_sizes(scores, each)}" for each in gains):
+        reason = f"What each adds: {worth}."
+    elif tested:
+        untold = " or ".join(SOURCES[each.source] for each in tested)
+        reason = f"On {best.n:,} cases, it gains nothing significant from {untold}."
+    else:
+        reason = "Other sources could not be tested on these cases."
     if "examples" in sources and best.audit.copied:
         reason = f"It copies {best.audit.copied.value:.0%} of its 4-grams from them. {reason}"
     if "hospital" in sources and not scores.breakdown["category"]:

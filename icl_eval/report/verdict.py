@@ -130,7 +130,7 @@ def _about(scores: Scores, best: ArmScores) -> SystemVerdict:
             findings.append(Finding(question, untested[0], "plain", untested[1], untested[1]))
     won = {kind for (kind, _), answer in answers.items() if _tone(scores, answer) == "good"}
     sources = sources_of(scores, best, beats={kind: kind in won for kind, _ in answers})
-    if any(effect.arm == best.arm.name for effect in scores.effects):
+    if sources or any(effect.arm == best.arm.name for effect in scores.effects):
         word, reason = describe_sources(scores, best, sources)
         findings.append(Finding(SOURCE, word, "plain", reason, reason))
     return SystemVerdict(

@@ -41,6 +41,12 @@ def test_a_copier_that_is_given_better_examples_still_owes_its_score_to_them(stu
     assert "a tie between copy-aligned, m/k1" in find_verdict(scores).summary
 
 
+def test_copying_is_named_where_no_other_source_can_be_tested(study):
+    scores = study.add_sweep().add("copy-nearest").score().model_copy(update={"effects": ()})
+    assert findings(scores)[-1].word == "Its examples"
+    assert findings(scores)[-1].reason.endswith("could not be tested on these cases.")
+
+
 def test_a_tie_names_no_winner(study):
     scores = study.add("copy-nearest").add("m/k1", k=1).score()
     assert find_verdict(scores).headline.startswith("2 arms tie")
