@@ -108,7 +108,7 @@ class Dataset:
         if not (self.sources.slides or self.sources.features):
             raise InputError("Retrieval needs slides or features. Give --slides or --features.")
         if all(self.missing_file(case) for case in self.cases):
-            files = some((Path(name).name for name in self.unmatched_files), 3)
+            files = some((Path(name).name for name in self.unmatched_files), 3) or "none"
             raise InputError(
                 f"No case has its files. {self.missing_file(self.cases[0])} Unmatched: {files}. "
                 "Name each file after its case's id, or add a `slide` column."
