@@ -98,8 +98,8 @@ class IndexSettings(Declared):
     """The patch encoder, in place of the recipe's: a hub id, a folder or module:attribute. With
     --features, it states which encoder made them."""
     mpp: Amount | None = setting(None, "slides", "fixed", "X")
-    """The resolution, in µm a pixel, of slides whose files state none that is believable: about
-    0.25 at 40x and 0.5 at 20x."""
+    """The resolution in µm a pixel: about 0.25 at 40x and 0.5 at 20x. It is used only for slides
+    whose files state none, or an implausible one."""
     view: Literal["mosaic", "thumbnail", "tiles"] = setting(
         "mosaic", "slides", "fixed by answers", "mosaic|thumbnail|tiles"
     )
@@ -136,14 +136,15 @@ class Settings(IndexSettings):
     pool allows."""
     select: Commas[Any] = setting(("nearest",), "grid", "adds", "NAME", several=True)
     """How examples are chosen: nearest (similar slides), aligned (reports that fit the slide),
-    diverse, random, or your own as module:attribute."""
+    diverse (similar, but unlike each other), random, or your own as module:attribute."""
     prompt: Annotated[Several[Text], Field(min_length=1)] = setting(
         ("default",), "grid", "adds", "NAME", several=True, path="if found"
     )
     """The prompt's template: default, single-turn, pathgenic, or your own .jinja file."""
     context: Several[ContextParts] = setting((), "grid", "adds", "guideline,feedback", several=True)
-    """Notes to add to the prompt: guideline, feedback, or your own. guideline,feedback puts both in
-    one prompt; repeat the option to try each alone. The arms without notes are run too."""
+    """Notes to add to the prompt: guideline (rules drawn from similar cases' reports), feedback
+    (corrections to the model's report on a similar case), or your own. guideline,feedback puts both
+    in one prompt; repeat the option to try each alone. The arms without notes are run too."""
     decode: Commas[Any] = setting(("greedy",), "grid", "adds", "NAME", several=True)
     """consensus adds arms in which the model writes one draft from each example, and the draft most
     like the neighbours' reports is kept. Or give your own."""
@@ -171,8 +172,8 @@ class Settings(IndexSettings):
     queries: Literal["test", "val"] = setting("test", "cases", "fixed", "test|val")
     """The split to write reports for. Use val for tuning."""
     exclude: Exclusion = setting("patient", "cases", "fixed", "patient|hospital|self")
-    """What an example may not share with the query. self lets in the patient's other slides, as
-    some papers do; every table then carries a warning."""
+    """Examples never come from the query's patient. hospital also bars its hospital. self bars only
+    the case itself, as some papers do; every table then carries a warning."""
     folds: Annotated[int, Field(ge=2)] | None = setting(None, "cases", "fixed", "N")
     """Cross-validate in N folds of patients, or of hospitals with --exclude hospital. Every case is
     a query once."""
@@ -191,8 +192,8 @@ class Settings(IndexSettings):
     retrieve_by: Literal["features", "tokens"] = setting(
         "features", "cases", "fixed", "features|tokens"
     )
-    """What similar slides are found by: their pooled features, or the tokens that a PathGenIC
-    checkpoint makes of them."""
+    """Find similar slides by their pooled features, or by the tokens that a PathGenIC checkpoint
+    makes of them."""
     seed: Natural = setting(0, "cases", "fixed", "N")
     """The seed of every random choice."""
     split_seed: Natural | None = setting(None, "cases", "fixed", "N")
