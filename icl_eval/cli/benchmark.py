@@ -46,5 +46,8 @@ def benchmark(
     for result in results.values():
         log.info("Results are in %s; open its report.html.", result.folder)
     if any(result.failures for result in results.values()):
-        log.error("Some cases failed; failures.jsonl has the reasons. Delete their bags and rerun.")
+        log.error(
+            "Some cases failed; failures.jsonl has the reasons. "
+            "Delete their files in data/bags, and run it again to fetch them anew."
+        )
         raise typer.Exit(1)

@@ -54,6 +54,9 @@ def run(
 
     For example: icl-eval run reports.csv --slides slides --model MODEL --k 0,3 --out runs/a
 
+    That writes a report for each query (a case to be scored), first with no examples and then with
+    3 from the pool (the other cases). Each of these two ways is an arm, and a row of the results.
+
     With no --model, it scores only the arms that need none, such as copying the nearest report.
     """
     from icl_eval.experiment import dry_run as planning
