@@ -36,6 +36,8 @@ MARKER = re.compile("|".join(marker for pair in THOUGHTS + REPORTS for marker in
 
 def apart_from_thoughts(generation: Generation) -> Generation:
     """The generation with its working in `thoughts`. With nothing but working, `text` is empty."""
+    if not MARKER.search(generation.text):
+        return generation
     text, working = generation.text, [generation.thoughts or ""]
     while parts := _split_report(text) or _split_thoughts(text):
         working.append(parts[0].strip())
