@@ -20,6 +20,7 @@ from icl_eval.data.slide_files import Listing, SlideFile, list_slides
 from icl_eval.data.splits import SplitSpec, apply_splits, describe_splits, is_shares
 from icl_eval.support.errors import InputError, some
 from icl_eval.support.files import StrPath
+from icl_eval.support.garbage import collecting_seldom
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -115,6 +116,7 @@ class Dataset:
             )
 
 
+@collecting_seldom()
 def load_dataset(
     reports: StrPath,
     *,

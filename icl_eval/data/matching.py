@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from pathlib import PurePath
 
 from icl_eval.data.case import Case
@@ -28,19 +29,11 @@ class Matcher:
         for path in (_path(name) for case in cases for name in case.slide_names):
             for start in range(len(path.parts)):
                 self._asked[(*path.parts[start:-1], _bare(path.name))].add(path.parent)
-        self._by_tail: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        self._keys, self._root = list(names), root
         self._exact: dict[str, list[str]] = defaultdict(list)
         self._any_case: dict[str, list[str]] = defaultdict(list)
         self._tumours: dict[str, dict[str, None]] = defaultdict(dict)
-        self._folders: dict[str, dict[PurePath, list[str]]] = defaultdict(lambda: defaultdict(list))
         for key, aliases in names.items():
-            file = PurePath(key)
-            for folder in file.parents:
-                if root is not None and root in folder.parents:
-                    self._folders[folder.name][folder].append(key)
-            for start in range(len(file.parts)):
-                for name in {file.name, _bare(file.name)}:
-                    self._by_tail[(*file.parts[start:-1], name)].append(key)
             for name in dict.fromkeys(map(_bare, aliases)):
                 self._exact[name].append(key)
                 barcode = parse_barcode(name)
@@ -49,6 +42,27 @@ class Matcher:
                     if not barcode.is_normal_tissue:
                         self._tumours[barcode.patient][key] = None
         self._named_for_a_case = {key for c in cases for key in self._exact.get(_bare(c.id), ())}
+
+    @cached_property
+    def _by_tail(self) -> dict[tuple[str, ...], list[str]]:
+        found = defaultdict(list)
+        for key in self._keys:
+            file = PurePath(key)
+            for start in range(len(file.parts)):
+                for name in {file.name, _bare(file.name)}:
+                    found[(*file.parts[start:-1], name)].append(key)
+        return found
+
+    @cached_property
+    def _folders(self) -> dict[str, dict[PurePath, list[str]]]:
+        """By name, the folders under the root, each with all the keys below it."""
+        root = self._root
+        below_root = cache(lambda own: [f for f in (own, *own.parents) if root in f.parents])
+        found: dict[str, dict[PurePath, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for key in self._keys if root else ():
+            for folder in below_root(PurePath(key).parent):
+                found[folder.name][folder].append(key)
+        return found
 
     def files_of(self, case: Case) -> tuple[str, ...]:
         """The case's keys. Empty unless all that it names are there: a part is another input."""

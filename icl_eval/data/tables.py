@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -96,7 +97,7 @@ def read_table(path: Path, columns: Headings, required: Sequence[str] = ()) -> T
 
 def read_text(path: Path) -> str:
     _require_readable(path)
-    return _decode(path.read_bytes(), lambda text: f"{path}, line {len(text.splitlines())}")
+    return _decode(path.read_bytes(), partial(_last_line, path))
 
 
 def read_json(path: Path) -> Any:
@@ -150,6 +151,22 @@ def _decode(data: bytes, place: Callable[[str], str]) -> str:
             "as UTF-8 (Excel's 'CSV UTF-8'), or convert it from its own encoding, as in "
             "`iconv -f WINDOWS-1252 -t UTF-8`."
         ) from None
+
+
+def _lines(path: Path, place: Callable[[str], str]) -> Iterator[str]:
+    """One at a time, since a table's whole text can be gigabytes."""
+    with path.open("rb") as file:
+        encoding = json.detect_encoding(file.peek(4))
+        try:
+            with io.TextIOWrapper(file, encoding) as lines:
+                yield from lines
+        except UnicodeDecodeError:
+            _decode(path.read_bytes(), place)  # Says where.
+            raise
+
+
+def _last_line(path: Path, text: str) -> str:
+    return f"{path}, line {len(text.splitlines())}"
 
 
 def _positions(headings: Sequence[str], columns: Headings) -> dict[str, int]:
@@ -220,10 +237,8 @@ def _delimited(path: Path) -> Iterator[Iterator[NumberedCells]]:
         readers = (csv.reader(io.StringIO(text, newline=None), delimiter=s) for s in separators)
         return f"{path}, row {min(len(list(reader)) for reader in readers)}"
 
-    text = _decode(path.read_bytes(), last_row)
-
     def rows(separator: str) -> Iterator[NumberedCells]:
-        lines = io.StringIO(text, newline=None)
+        lines = _lines(path, last_row)
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
         number = 0
         try:
@@ -284,7 +299,7 @@ def _parquet(path: Path) -> Iterator[Iterable[NumberedCells]]:
 
 def _json_lines(path: Path) -> Iterator[Iterable[NumberedCells]]:
     # Not splitlines(): JSON strings may hold other line separators, such as U+2028.
-    lines = enumerate(io.StringIO(read_text(path), newline=None), start=1)
+    lines = enumerate(_lines(path, partial(_last_line, path)), start=1)
     values = [(n, _parse_json(line.rstrip(), path, n)) for n, line in lines if line.strip()]
     yield _objects(path, values)
 

@@ -1,5 +1,6 @@
 """How often each selector finds the query's category and hospital, whatever any model writes."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -17,6 +18,7 @@ from icl_eval.metrics.results.schema import RetrievalQuality
 from icl_eval.metrics.statistics.sample import Resampler
 from icl_eval.metrics.statistics.totals import mean_of
 from icl_eval.retrieval.pools import Pools
+from icl_eval.retrieval.retriever import Retriever
 
 COLUMNS = ("category", "hospital")
 
@@ -70,11 +72,17 @@ def _searches(plan: Plan) -> Iterator[Arm]:
 
 def _chance(pools: Pools, size: int | None, column: str) -> float | None:
     """The share of the query's own among all that it may see, where both are known."""
-    shares = []
+    groups: dict[tuple[Retriever, str], list[int]] = defaultdict(list)
+    searches, arm = [], Arm(pool_size=size)
     for case in (case for case in pools.queries if getattr(case, column)):
-        retriever, number = pools.search(Arm(pool_size=size), case)
-        own = len(retriever.allowed(number, retriever.group(column, getattr(case, column))))
-        unknown = len(retriever.allowed(number, retriever.group(column, "")))
-        if known := retriever.available[number] - unknown:
-            shares.append(own / known)
-    return float(np.mean(shares)) if shares else None
+        searches.append(pools.search(arm, case))
+        groups[searches[-1][0], getattr(case, column)].append(searches[-1][1])
+    unknown = cache(lambda each: each.exclusions.available(among=each.group(column, "")))
+    shares = {}
+    for (retriever, value), numbers in groups.items():
+        own = retriever.exclusions.available(np.array(numbers), retriever.group(column, value))
+        for number, alike in zip(numbers, own, strict=True):
+            if known := retriever.available[number] - unknown(retriever)[number]:
+                shares[retriever, number] = alike / known
+    in_order = [shares[search] for search in searches if search in shares]
+    return float(np.mean(in_order)) if in_order else None

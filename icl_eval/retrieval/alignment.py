@@ -10,6 +10,7 @@ from icl_eval.data.case import Case
 from icl_eval.retrieval.cross_fitting import CrossFit, LeftOut
 from icl_eval.retrieval.index import Matrix, SlideIndex
 from icl_eval.retrieval.recipe import IndexRecipe
+from icl_eval.retrieval.word_counts import WordCounts
 from icl_eval.support.errors import InputError
 from icl_eval.support.files import digest
 
@@ -38,13 +39,19 @@ class Alignment:
     """What the fits of one pool share: counted words and whitened slides."""
 
     def __init__(
-        self, pool: Sequence[Case], units: NDArray[np.float32], cross_fit: CrossFit, seed: int
+        self,
+        pool: Sequence[Case],
+        units: NDArray[np.float32],
+        cross_fit: CrossFit,
+        seed: int,
+        words: WordCounts,
+        rows: NDArray[np.intp],
     ) -> None:
         from icl_eval.retrieval import report_map  # scikit-learn is slow to import.
 
         self._units, self._cross_fit, self._seed = units, cross_fit, seed
         self._order = np.argsort([digest(seed, "align", case.id) for case in pool])
-        self._counts = report_map.count_words([case.report for case in pool])
+        self._counts, self._rows = words.matrix, rows
         self._whiten = report_map.Whitening.fit(units[self._order[:MOST_FITTED]])
 
     def space(self, left_out: LeftOut, query_units: NDArray[np.float32]) -> Space:
@@ -55,7 +62,7 @@ class Alignment:
         require_enough(len(fitted))
         queries = [at for at, own in enumerate(self._cross_fit.left_out) if own == left_out]
         slides = self._whiten(self._units[fitted])
-        reports = stress_visible(place_reports(self._counts, fitted), fitted, slides)
+        reports = stress_visible(place_reports(self._counts, self._rows, fitted), fitted, slides)
         vectors = predict_reports(slides, reports[fitted], self._whiten(query_units[queries]))
         reports[self._order] += np.random.default_rng(self._seed).normal(0, JITTER, reports.shape)
         return Space(queries, vectors, SlideIndex.build(reports, IndexRecipe(standardise=False)))

@@ -28,10 +28,11 @@ class Query:
 class Candidates(Sequence[Example]):
     """The examples that one query may see, most similar first. Only those read are looked up."""
 
-    __slots__ = ("_number", "_repeat", "_retriever")
+    __slots__ = ("_given", "_number", "_repeat", "_retriever")
 
     def __init__(self, retriever: Retriever, number: int, repeat: int = 0) -> None:
         self._retriever, self._number, self._repeat = retriever, number, repeat
+        self._given: dict[int, Example] = {}  # By place, so that each similarity is found once.
 
     def __len__(self) -> int:
         return self._retriever.available[self._number]
@@ -98,10 +99,13 @@ class Candidates(Sequence[Example]):
             if place in places:
                 raise part.fault(f"returned '{case.id}' twice for the query '{query}'")
             places.append(place)
-        return self._retriever.examples(self._number, places)
+        return tuple(self._at(places))
 
     def _at(self, places: Any) -> list[Example]:
-        return list(self._retriever.examples(self._number, places))
+        places = np.asarray(places).tolist()
+        if new := [place for place in places if place not in self._given]:
+            self._given.update(zip(new, self._retriever.examples(self._number, new), strict=True))
+        return [self._given[place] for place in places]
 
 
 def _shown(value: object) -> str:

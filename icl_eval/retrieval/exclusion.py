@@ -1,6 +1,5 @@
 """Which pool cases a query may not see. Every arm's examples pass through here."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,6 +9,7 @@ from icl_eval.data.arm import Exclusion
 from icl_eval.data.case import Case
 from icl_eval.support.errors import InputError, count, some
 
+Selection = NDArray[np.intp] | slice
 BARRED_FIELDS: dict[Exclusion, tuple[str, ...]] = {
     "self": ("slide_group",),
     "patient": ("patient",),
@@ -35,27 +35,25 @@ class Exclusions:
         return any(of_pool[place] == of_query[query] for of_pool, of_query in self._codes)
 
     def shared_bars(
-        self, queries: NDArray[np.intp]
+        self, queries: NDArray[np.intp], least_share: float
     ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
         """Queries of one hospital or patient, with the pool less that, where much is barred."""
         of_pool, of_query = self._codes[-1]
         codes, sizes = np.unique(of_query[queries], return_counts=True)
         barred = np.bincount(of_pool, minlength=of_query.max(initial=0) + 1)[codes]
-        for code in codes[sizes * barred > self._pool_size]:
+        is_large = barred >= least_share * self._pool_size
+        for code in codes[is_large & (sizes * barred > self._pool_size)]:
             yield queries[of_query[queries] == code], np.flatnonzero(of_pool != code)
 
-    def available(self) -> NDArray[np.intp]:
-        """How many pool cases each query may see."""
-        barred = np.zeros(len(self._queries), dtype=np.intp)
-        for of_pool, of_query in self._codes:
-            barred += np.bincount(of_pool, minlength=of_query.max(initial=0) + 1)[of_query]
-        if len(self._codes) == 2:  # Cases barred on both counts were counted twice.
-            pool_pairs, query_pairs = (
-                zip(a.tolist(), b.tolist(), strict=True) for a, b in zip(*self._codes, strict=True)
-            )
-            both = Counter(pool_pairs)
-            barred -= np.array([both[pair] for pair in query_pairs], dtype=np.intp)
-        return self._pool_size - barred
+    def available(
+        self, queries: Selection = slice(None), among: Selection = slice(None)
+    ) -> NDArray[np.intp]:
+        """How many pool cases each query may see; by default for every query, of the whole pool."""
+        codes = [(of_pool[among], of_query[queries]) for of_pool, of_query in self._codes]
+        barred: NDArray[np.intp] = np.sum([_matches(*pair) for pair in codes], axis=0)
+        if len(codes) == 2:  # Cases barred on both counts were counted twice.
+            barred -= _matches(*(a << 32 | b for a, b in zip(*codes, strict=True)))
+        return len(codes[0][0]) - barred
 
     def require(self, k: int) -> None:
         available = self.available()
@@ -70,6 +68,12 @@ class Exclusions:
         if fewest == 0:
             raise InputError(f"No examples to retrieve: {situation}. Add cases to the pool.")
         raise InputError(f"k = {k} is too large: {situation}. The largest possible k is {fewest}.")
+
+
+def _matches(codes: NDArray[np.intp], wanted: NDArray[np.intp]) -> NDArray[np.intp]:
+    """How often each of `wanted` is among `codes`."""
+    ordered = np.sort(codes)
+    return np.searchsorted(ordered, wanted, side="right") - np.searchsorted(ordered, wanted)
 
 
 def _codes(

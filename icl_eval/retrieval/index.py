@@ -14,8 +14,10 @@ from icl_eval.support.errors import InputError, first_line
 
 Matrix = NDArray[np.floating[Any]]
 SPARE_CANDIDATES = 6  # Room for the query's own patient, and for near ties.
-ROWS_AT_ONCE = 16_384
+ROWS_AT_ONCE = 512
 CANDIDATES_AT_ONCE = 32_768
+DOMINANT_SHARE = 0.25
+EXACT = {"faiss": "Flat", "search": ""}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,7 +56,7 @@ class Scaler:
 class SlideIndex:
     scaler: Scaler
     units: NDArray[np.float32]
-    faiss_index: Any
+    faiss_index: Any  # None for exact search, whose index would only be a copy of `units`.
 
     @classmethod
     def build(cls, vectors: Matrix, recipe: IndexRecipe) -> Self:
@@ -63,6 +65,8 @@ class SlideIndex:
 
     @classmethod
     def of_units(cls, scaler: Scaler, units: NDArray[np.float32], recipe: IndexRecipe) -> Self:
+        if all(getattr(recipe, name) == value for name, value in EXACT.items()):
+            return cls(scaler=scaler, units=units, faiss_index=None)
         faiss = load_faiss()
         try:
             index = faiss.index_factory(units.shape[1], recipe.faiss, faiss.METRIC_INNER_PRODUCT)
@@ -85,7 +89,18 @@ class SlideIndex:
         wanted = np.minimum(exclusions.available(), k)
         waiting = np.flatnonzero(wanted > 0)
         fetch = k + SPARE_CANDIDATES
-        while len(waiting):
+
+        def unfinished() -> NDArray[np.intp]:
+            return waiting[(found[waiting] >= 0).sum(axis=1) < wanted[waiting]]
+
+        def search_past_shared_bars(least_share: float) -> None:
+            for rows, among in exclusions.shared_bars(waiting, least_share):
+                places = among[_exact(queries[rows], self.units[among], min(fetch, len(among)))]
+                self._keep_best(found, rows, places, queries, exclusions)
+
+        if self.faiss_index is None:  # A hospital that fills the pool is not searched at all.
+            search_past_shared_bars(DOMINANT_SHARE)
+        while len(waiting := unfinished()):
             fetch = min(fetch, len(self.units))
             step = max(CANDIDATES_AT_ONCE // fetch, 32)
             for rows in np.split(waiting, range(step, len(waiting), step)):
@@ -93,15 +108,19 @@ class SlideIndex:
                 self._keep_best(found, rows, places, queries, exclusions)
             if fetch == len(self.units):
                 break
-            waiting = waiting[(found[waiting] >= 0).sum(axis=1) < wanted[waiting]]
             # Widening the search past a whole large hospital costs more than leaving it out.
-            for rows, among in exclusions.shared_bars(waiting):
-                depth, metric = min(fetch, len(among)), load_faiss().METRIC_INNER_PRODUCT
-                places = among[load_faiss().knn(queries[rows], self.units[among], depth, metric)[1]]
-                self._keep_best(found, rows, places, queries, exclusions)
-            waiting = waiting[(found[waiting] >= 0).sum(axis=1) < wanted[waiting]]
+            waiting = unfinished()
+            search_past_shared_bars(0)
             fetch *= 4
         return found
+
+    def stored_index(self) -> Any:
+        """A FAISS index of the units, also where searching needs none."""
+        if self.faiss_index is not None:
+            return self.faiss_index
+        index = load_faiss().IndexFlatIP(self.units.shape[1])
+        index.add(self.units)
+        return index
 
     def similarities(self, query: NDArray[np.float32], places: Any) -> NDArray[np.float64]:
         return np.asarray((self.units[places] * query.astype(np.float64)).sum(axis=-1))
@@ -122,12 +141,12 @@ class SlideIndex:
             found[some, : best.shape[1]] = best
 
     def _candidates(self, queries: NDArray[np.float32], fetch: int) -> NDArray[np.intp]:
-        faiss = load_faiss()
+        if self.faiss_index is None:
+            return _exact(queries, self.units, fetch)
         places = self.faiss_index.search(queries, fetch)[1]
         short = (places < 0).any(axis=1)  # An approximate index ran out of cells to look in.
         if short.any():
-            metric = faiss.METRIC_INNER_PRODUCT
-            places[short] = faiss.knn(queries[short], self.units, fetch, metric=metric)[1]
+            places[short] = _exact(queries[short], self.units, fetch)
         return np.asarray(places, dtype=np.intp)
 
     def _rank(
@@ -139,6 +158,11 @@ class SlideIndex:
         scores = np.einsum("qcd,qd->qc", self.units[places], queries, dtype=np.float64)
         order = np.lexsort((places, -scores, places < 0), axis=1)
         return np.take_along_axis(places, order[:, :k], axis=1)
+
+
+def _exact(queries: Matrix, units: Matrix, depth: int) -> NDArray[np.intp]:
+    faiss = load_faiss()
+    return np.asarray(faiss.knn(queries, units, depth, faiss.METRIC_INNER_PRODUCT)[1], np.intp)
 
 
 def load_faiss() -> Any:

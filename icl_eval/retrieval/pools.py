@@ -10,10 +10,11 @@ from icl_eval.data.arm import Arm, Exclusion
 from icl_eval.data.case import Case
 from icl_eval.retrieval.alignment import FEWEST_FITTED
 from icl_eval.retrieval.candidates import Candidates, Query
-from icl_eval.retrieval.index import SlideIndex
+from icl_eval.retrieval.index import EXACT, SlideIndex
 from icl_eval.retrieval.recipe import IndexRecipe
 from icl_eval.retrieval.retriever import Retriever
 from icl_eval.retrieval.vectors import Vector
+from icl_eval.retrieval.word_counts import WordCounts
 from icl_eval.support.files import digest
 
 Search = tuple[Retriever, int]  # With a query's position in it.
@@ -88,10 +89,14 @@ class Pools:
     def _seeds(self) -> dict[str, int]:
         return {query.id: seed_of(self.seed, "query", query.id) for query in self.queries}
 
+    @cached_property
+    def _words(self) -> WordCounts:
+        return WordCounts([case.report for case in self.pool])
+
     def _build(self, features: str | None, size: int | None) -> dict[str, Search]:
         vectors, searches = self.vectors[features], dict[str, Search]()
         # An approximate index needs many vectors to train on, and a part of the pool needs none.
-        exact = self.recipe.model_copy(update={"faiss": "Flat", "search": ""})
+        exact = self.recipe.model_copy(update=EXACT)
         for places, queries in pool_parts(self.pool, self.queries, self.folds, size, self.seed):
             pool = [self.pool[place] for place in places]
             if self.saved is None:
@@ -108,6 +113,7 @@ class Pools:
                 query_vectors=np.array([vectors[query.id] for query in queries]),
                 exclude=self.exclude,
                 seed=self.seed,
+                words=(self._words, np.array(places)),
             )
             searches |= {query.id: (retriever, number) for number, query in enumerate(queries)}
         return searches

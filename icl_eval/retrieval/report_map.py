@@ -4,45 +4,40 @@ Every constant was chosen by cross-validation among the patients of the pan-canc
 are in neither of its test splits.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import eigh, solve
-from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+from scipy.sparse import vstack
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 Points = NDArray[np.float64]  # A row each.
 Counts = Any  # A sparse matrix, reports x words.
 
-WORD = "|".join(
-    [
-        r"[\u3040-\u9fff]",  # Chinese and Japanese have no spaces, so each character counts.
-        r"[^\W\d_]\w*",
-        r"(?<![\w.])\d(?!\w|\.\d)",  # A grade or a score. Sizes and dates only add noise.
-        r"$",  # Every report has this one, so the vocabulary is never empty.
-    ]
-)
 REPORT_AXES, SLIDE_AXES = 64, 256
 LINEAR_PENALTY, KERNEL_PENALTY, KERNEL_SHARPNESS = 3.0, 0.5, 3.0
 LANDMARKS = 1536  # Up to here the kernel regression is exact. Past it, its cost grows linearly.
 ROWS_AT_ONCE = 4096
 
 
-def count_words(reports: Sequence[str]) -> Counts:
-    """Columns are in alphabetical order, so no report moves those of the others' words."""
-    counts = CountVectorizer(token_pattern=WORD, dtype=np.float64).fit_transform(reports)
-    return counts.sorted_indices()
+def place_reports(counts: Counts, rows: NDArray[np.intp], fitted: NDArray[np.intp]) -> Points:
+    """Latent semantic analysis of these rows. Its words, weights and axes come from the places
+    `fitted` among them alone."""
+    reports_with = counts[rows[fitted]].getnnz(axis=0)
+    words = np.flatnonzero(reports_with >= 2)
+    rarity = np.log((len(fitted) + 1) / (reports_with[words] + 1)) + 1
 
+    def weighted(some: NDArray[np.intp]) -> Counts:
+        """TF-IDF, with the logarithm of each count, scaled to length 1."""
+        own = counts[some][:, words].astype(np.float64)
+        own.data = (np.log(own.data) + 1) * rarity[own.indices]
+        return normalize(own, copy=False)
 
-def place_reports(counts: Counts, fitted: NDArray[np.intp]) -> Points:
-    """Latent semantic analysis. Its words, weights and axes come from the rows `fitted` alone."""
-    counts = counts[:, counts[fitted].getnnz(axis=0) >= 2]
-    weighted = TfidfTransformer(sublinear_tf=True).fit(counts[fitted]).transform(counts)
-    points = weighted @ _axes(weighted[fitted], REPORT_AXES)[1].T
+    axes = _axes(vstack(list(map(weighted, _blocks(rows[fitted])))), REPORT_AXES)[1]
+    points = np.vstack([weighted(some) @ axes.T for some in _blocks(rows)])
     return _unit(points - points[fitted].mean(axis=0))
 
 
@@ -117,5 +112,5 @@ def _unit(points: Points) -> Points:
     return np.asarray(normalize(points))
 
 
-def _blocks(points: Points) -> list[Points]:
-    return np.split(points, range(ROWS_AT_ONCE, len(points), ROWS_AT_ONCE))
+def _blocks(rows: NDArray[Any]) -> list[NDArray[Any]]:
+    return np.split(rows, range(ROWS_AT_ONCE, len(rows), ROWS_AT_ONCE))

@@ -17,6 +17,7 @@ from icl_eval.retrieval.cross_fitting import CrossFit
 from icl_eval.retrieval.exclusion import Exclusions
 from icl_eval.retrieval.index import Matrix, SlideIndex
 from icl_eval.retrieval.shared_choices import SharedChoices
+from icl_eval.retrieval.word_counts import WordCounts
 
 Places = NDArray[np.intp]  # Positions in the pool.
 # FAISS searches for all queries at once, to the first of these depths that is enough.
@@ -44,8 +45,10 @@ class Retriever:
         query_vectors: Matrix,
         exclude: Exclusion,
         seed: int,
+        words: tuple[WordCounts, Places],
     ) -> None:
-        self.pool, self.exclude, self.seed = pool, exclude, seed
+        """`words` may count more reports than the pool's, so it says which rows are the pool's."""
+        self.pool, self.exclude, self.seed, self._words = pool, exclude, seed, words
         self.queries = [replace(query, report="", category=None) for query in queries]
         self.exclusions = Exclusions(pool, queries, exclude)
         self.available: list[int] = self.exclusions.available().tolist()
@@ -74,6 +77,7 @@ class Retriever:
                 query_vectors=space.vectors,
                 exclude=self.exclude,
                 seed=self.seed,
+                words=self._words,
             )
             self._aligned |= {number: (retriever, at) for at, number in enumerate(space.queries)}
         return self._aligned[query]
@@ -129,7 +133,7 @@ class Retriever:
 
     @cached_property
     def _alignment(self) -> Alignment:
-        return Alignment(self.pool, self.index.units, self.cross_fit, self.seed)
+        return Alignment(self.pool, self.index.units, self.cross_fit, self.seed, *self._words)
 
     def _generator(self, query: int, purpose: str, repeat: int) -> random.Random:
         purpose += f"/{repeat}" if repeat else ""

@@ -108,7 +108,7 @@ class SavedIndex:
         with replacing(self.folder / ARRAYS) as scratch:
             save_file({"units": self.index.units, **asdict(self.index.scaler)}, scratch)
         with replacing(self.folder / FAISS_FILE) as scratch:
-            scratch.write_bytes(faiss.serialize_index(self.index.faiss_index))
+            scratch.write_bytes(faiss.serialize_index(self.index.stored_index()))
         if self.sketches:
             self.sketches.save(self.folder / SKETCHES_FILE)
         manifest = {

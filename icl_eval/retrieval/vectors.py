@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from icl_eval.data.case import Case
 from icl_eval.data.dataset import Dataset
 from icl_eval.data.features.bags import Bags
-from icl_eval.data.features.custom import CustomStore
 from icl_eval.data.features.folder import FeatureFolder
 from icl_eval.data.features.store import FeatureStore
 from icl_eval.data.identity.slides import same_vectors
@@ -26,7 +25,7 @@ from icl_eval.support.progress import map_in_threads, track
 if TYPE_CHECKING:
     from icl_eval.slides.feature_cache import SlideEmbedder
 
-Vector = NDArray[np.float64]
+Vector = NDArray[np.floating[Any]]
 READERS = 4  # Bags in memory at once.
 
 
@@ -90,6 +89,8 @@ def pool_patches(keys: Sequence[str], store: FeatureStore, pooling: Pooling) -> 
     sizes = []
     for key in keys:
         bag = store.read(key)
+        if len(keys) == len(bag) == 1 and bag.dtype in (np.float32, np.float64):
+            return np.asarray(bag[0])  # A table of slide vectors is then not held twice.
         if parts and bag.shape[1] != len(parts[0]):
             raise _mixed_widths(keys[0], len(parts[0]), key, bag.shape[1])
         parts.append(bag.mean(axis=0, dtype=np.float64) if pooling == "mean" else bag.max(axis=0))
@@ -105,20 +106,27 @@ def _pool_all(
     cases: Sequence[Case], store: FeatureStore, pooling: Pooling
 ) -> list[tuple[str, Vector | str]]:
     def pool(case: Case) -> Vector | str:
-        if pooling == "mean" and len(case.slide_vectors) == len(case.features) == 1:
-            return case.slide_vectors[0]
         stamps = [store.stamp(key) for key in case.features]
         try:
             compute = partial(pool_patches, case.features, store, pooling)
-            key = digest(stamps, pooling)
-            return remembered_array("vectors", key, compute) if all(stamps) else compute()
+            if not all(stamps):
+                return compute()
+            return remembered_array("vectors", digest(stamps, pooling), compute)
         except CaseError as error:
             return str(error)
 
-    if isinstance(store, CustomStore):  # A database's connection may be tied to this thread.
-        return [(case.id, pool(case)) for case in track(cases, "Reading features")]
-    results = map_in_threads(pool, cases, "Reading features", threads=READERS)
-    return [(case.id, result) for case, result in zip(cases, results, strict=True)]
+    found: dict[str, Vector | str] = {
+        case.id: case.slide_vectors[0]
+        for case in cases
+        if pooling == "mean" and len(case.slide_vectors) == len(case.features) == 1
+    }
+    unread = [case for case in cases if case.id not in found]
+    # Only files are worth threads, and a database's connection may be tied to this one.
+    if isinstance(store, FeatureFolder):
+        results = map_in_threads(pool, unread, "Reading features", threads=READERS)
+    else:
+        results = list(map(pool, track(unread, "Reading features")))
+    return [*found.items(), *zip((case.id for case in unread), results, strict=True)]
 
 
 def _gathered(

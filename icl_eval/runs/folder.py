@@ -33,6 +33,7 @@ from icl_eval.runs.schema import (
 from icl_eval.support.documents import read_yaml, require_version
 from icl_eval.support.errors import InputError, first_line
 from icl_eval.support.files import StrPath, replacing, write_text
+from icl_eval.support.garbage import collecting_seldom
 from icl_eval.support.lines import append_line, read_lines, write_lines
 from icl_eval.support.locks import claim_folder
 from icl_eval.support.processes import processes
@@ -157,6 +158,7 @@ class RunFolder:
         content = run.scores.to_dict() | ({"labels": run.labels.to_dict()} if run.labels else {})
         write_text(self.scores, json.dumps(content, indent=1, allow_nan=False) + "\n")
 
+    @collecting_seldom()
     def _rows(self, *, strict: bool) -> dict[str, Any]:
         with _reading(self.path):
             return {

@@ -12,8 +12,10 @@ from icl_eval.data.prediction_files import read_prediction_file, refuse_duplicat
 from icl_eval.runs.folder import RunFolder, read_prediction_lines
 from icl_eval.support.errors import InputError, some
 from icl_eval.support.files import StrPath
+from icl_eval.support.garbage import collecting_seldom
 
 
+@collecting_seldom()
 def read_predictions(
     path: StrPath, *, references: Sequence[Case] | None = None
 ) -> list[Prediction]:

@@ -11,10 +11,12 @@ import shutil
 import tempfile
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import islice
 from pathlib import Path
+from stat import S_ISDIR
 from typing import TYPE_CHECKING, Any
 
 from platformdirs import user_cache_path
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 StrPath = str | os.PathLike[str]
 MOVE_THE_CACHE = "Set ICL_EVAL_CACHE to a folder that can be written, and has room."
 
+_as_json = json.JSONEncoder(sort_keys=True, default=str).encode
 _one_stand_in = threading.Lock()
 log = logging.getLogger(__name__)
 
@@ -116,16 +119,26 @@ def remembered_array(kind: str, key: str, compute: Callable[[], "NDArray[Any]"])
 
 def digest(*values: object) -> str:
     """A stable key for JSON-like values."""
-    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:32]
+    return hashlib.sha256(_as_json(values).encode()).hexdigest()[:32]
+
+
+def long_digest(items: Iterable[object], *values: object) -> str:
+    """`digest(list(items), *values)`, without a copy of all their text in memory."""
+    hasher, rest, comma = hashlib.sha256(b"[["), iter(items), ""
+    while some := list(islice(rest, 256)):
+        hasher.update((comma + _as_json(some)[1:-1]).encode())
+        comma = ", "
+    hasher.update(_as_json(([], *values)).removeprefix("[[").encode())
+    return hasher.hexdigest()[:32]
 
 
 def stamp(path: Path) -> str:
     """A key that changes when the file does, without reading it. Also of a folder's files."""
-    if path.is_dir():
-        return digest([stamp(file) for file in walk_files(path)])
     status = path.stat()
+    if S_ISDIR(status.st_mode):
+        return digest([stamp(file) for file in walk_files(path)])
     # ctime catches a replacement that kept the size and the modification time.
-    return digest(path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return digest(os.path.realpath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def content_digest(path: Path) -> str:

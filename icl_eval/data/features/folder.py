@@ -1,5 +1,6 @@
 """A folder of feature files, one a slide, all from one encoder."""
 
+import os
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -29,7 +30,7 @@ class FeatureFolder:
     @property
     def notes(self) -> tuple[str, ...]:
         """Files that name no encoder cannot tell two cohorts' folders from two encoders'."""
-        folders = sorted({Path(key).parent for key in self.names})
+        folders = sorted(map(Path, set(map(os.path.dirname, self.names))))
         if "encoder" in self.origin or len(folders) < 2:
             return ()
         return (
@@ -41,7 +42,7 @@ class FeatureFolder:
         return read_bag(Path(key))
 
     def stamp(self, key: str) -> str | None:
-        return stamp(Path(key)) if Path(key).exists() else None
+        return stamp(path) if (path := Path(key)).exists() else None
 
 
 def open_folder(root: Path, table: str | None) -> FeatureFolder | None:

@@ -25,7 +25,7 @@ SUMS = 32
 TOLERANCES = (2e-3, 4e-4, 1e-6)
 CHANCE_PAIRS, GAP = 0.01, 4
 LEAST_SPREAD = 0.1  # A feature that varies by less of its level is compared more strictly.
-SAMPLE, ROWS_AT_ONCE = 1_024, 8_192
+SAMPLE, MOST_ASKED, ROWS_AT_ONCE = 1_024, 8_192, 256
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -147,7 +147,7 @@ def _tolerance(levels: Array, points: Array) -> float:
     if len(levels) < 3:
         return TOLERANCES[1]
     distinct = points[np.unique(_distinct(points)[1])] / np.sqrt(SUMS)
-    asked = distinct[:: len(distinct) // ROWS_AT_ONCE + 1]
+    asked = distinct[:: len(distinct) // MOST_ASKED + 1]
     nearest = _tree(distinct).query(asked, k=2, distance_upper_bound=GAP * TOLERANCES[0])[0][:, 1]
     for tolerance in TOLERANCES:
         # Copies stand out by a gap. Where features move together, distances have none.

@@ -1,13 +1,14 @@
 """The `clinical` metric: how much of the reference's diagnosis a prediction states, and no more."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from typing import NamedTuple
 
 from icl_eval.metrics.clinical.details import FieldMatch, compare_details, share_kept
 from icl_eval.metrics.clinical.diagnosis_credit import NEAR, compare_diagnoses
 from icl_eval.metrics.clinical.findings import extract_findings
-from icl_eval.metrics.clinical.lexicon import Lexicon, load_lexicon
+from icl_eval.metrics.clinical.lexicon import load_lexicon
 from icl_eval.metrics.clinical.words import split_words
 from icl_eval.support.errors import InputError, count
 
@@ -32,36 +33,43 @@ class Explanation:
     grave_errors: tuple[str, ...]  # Of GRAVE_ERRORS.
 
 
+class Judged(NamedTuple):
+    score: float
+    grave_errors: tuple[str, ...]
+    is_unread: bool  # No finding was recognised in the reference.
+
+
 def clinical_signature() -> str:
     return f"clinical|lexicon:{load_lexicon().version}"
 
 
 def clinical_agreement(predictions: Sequence[str], references: Sequence[str]) -> list[float]:
     """A score in [0, 1] for each pair."""
-    return [score for score, _ in _results(predictions, references)]
+    return [each.score for each in judge_pairs(predictions, references)]
 
 
 def grave_errors(predictions: Sequence[str], references: Sequence[str]) -> list[tuple[str, ...]]:
     """Each pair's kinds of grave error, of GRAVE_ERRORS. Silence is no error."""
-    return [errors for _, errors in _results(predictions, references)]
+    return [each.grave_errors for each in judge_pairs(predictions, references)]
 
 
-def _results(
-    predictions: Sequence[str], references: Sequence[str]
-) -> list[tuple[float, tuple[str, ...]]]:
+def judge_pairs(predictions: Sequence[str], references: Sequence[str]) -> list[Judged]:
     if len(predictions) != len(references):
         raise InputError(
             f"There are {count(len(predictions), 'prediction')} for "
             f"{count(len(references), 'reference')}. Give one for each."
         )
-    lexicon = load_lexicon()
-    return [_result(*pair, lexicon) for pair in zip(predictions, references, strict=True)]
-
-
-@lru_cache(maxsize=2**17)  # The scores and the grave errors are asked for one after the other.
-def _result(prediction: str, reference: str, _lexicon: Lexicon) -> tuple[float, tuple[str, ...]]:
-    score, _, comparisons = _compare(prediction, reference)
-    return score, _grave(comparisons)
+    by_reference = defaultdict(list)
+    for place, reference in enumerate(references):
+        by_reference[reference].append(place)
+    judged = {}
+    # A reference's pairs go together, so it is read once however many texts a table has.
+    for reference, places in by_reference.items():
+        is_unread = not extract_findings(reference).stated()
+        for place in places:
+            score, _, comparisons = _compare(predictions[place], reference)
+            judged[place] = Judged(score, _grave(comparisons), is_unread)
+    return [judged[place] for place in range(len(references))]
 
 
 def explain(prediction: str, reference: str) -> Explanation:

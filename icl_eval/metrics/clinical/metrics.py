@@ -7,9 +7,8 @@ from typing import ClassVar
 import numpy as np
 
 from icl_eval.metrics.base import Pairs, Rules, Scale
-from icl_eval.metrics.clinical.agreement import clinical_agreement, clinical_signature, grave_errors
+from icl_eval.metrics.clinical.agreement import clinical_signature, judge_pairs
 from icl_eval.metrics.clinical.entities import EntityExtractor, load_entity_extractor
-from icl_eval.metrics.clinical.findings import extract_findings
 from icl_eval.metrics.statistics.totals import Statistics, f_measure, mean_of, ratio
 from icl_eval.support.errors import count
 
@@ -55,13 +54,16 @@ class Clinical:
 
     def measure(self, pairs: Pairs) -> Mapping[str, Statistics]:
         ours, theirs = pairs.predictions, pairs.references
-        if unread := sum(not extract_findings(text).stated() for text in set(theirs)):
+        judged = judge_pairs(ours, theirs)
+        if unread := len(
+            {text for text, each in zip(theirs, judged, strict=True) if each.is_unread}
+        ):
             pairs.notes.append(
                 f"clinical recognises no finding in {count(unread, 'reference')}, and compares "
                 "those by their words alone. Its lexicon is in English."
             )
         has_text = [bool(text.strip()) for text in ours]
         return {
-            "clinical": mean_of(np.where(has_text, clinical_agreement(ours, theirs), 0)),
-            "grave_errors": mean_of(list(map(bool, grave_errors(ours, theirs)))),
+            "clinical": mean_of(np.where(has_text, [each.score for each in judged], 0)),
+            "grave_errors": mean_of([bool(each.grave_errors) for each in judged]),
         }

@@ -17,11 +17,10 @@ COPIED_ORDER = 4
 
 def copied_share(prediction: str, examples: Sequence[str]) -> float | None:
     """The share of the prediction's 4-grams found in the examples; None if either has none."""
-    grams = ngram_hashes(prediction.split(), COPIED_ORDER)
-    if not examples or not len(grams):
+    if not examples or not len(grams := _grams(prediction)):
         return None
     found = np.zeros(len(grams), dtype=bool)
-    for shown in map(_example_grams, examples):
+    for shown in map(_grams, examples):
         found |= np.searchsorted(shown, grams, side="right") > np.searchsorted(shown, grams)
     return float(found.mean())
 
@@ -60,5 +59,5 @@ def audit_arm(
 
 
 @lru_cache(maxsize=REMEMBERED_TEXTS)
-def _example_grams(text: str) -> Integers:
-    return ngram_hashes(text.split(), COPIED_ORDER)
+def _grams(text: str) -> Integers:
+    return ngram_hashes(text.split(), [COPIED_ORDER])[0]

@@ -34,11 +34,13 @@ from icl_eval.metrics.scorer import Scorer
 from icl_eval.metrics.statistics.sample import Resampler
 from icl_eval.metrics.statistics.totals import Statistics
 from icl_eval.support.errors import InputError
+from icl_eval.support.garbage import collecting_seldom
 
 BREAKDOWNS: tuple[Breakdown, ...] = get_args(Breakdown)
 UNKNOWN = "unknown"
 
 
+@collecting_seldom()
 def score_arms(
     predictions: Sequence[Prediction], scorer: Scorer, *, pairings: Sequence[Pairing] | None = None
 ) -> Scores:

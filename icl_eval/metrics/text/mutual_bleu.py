@@ -37,8 +37,7 @@ def agreement_matrix(texts: Sequence[str], *, words: int | None) -> Floats:
 @lru_cache(maxsize=REMEMBERED_TEXTS)
 def _occurrences(text: str, words: int | None) -> list[Integers]:
     """Each repeat of an n-gram gets its own number, so a clipped count is an intersection."""
-    tokens = text.split()[:words]
-    hashes = [ngram_hashes(tokens, order) for order in ORDERS]
+    hashes = ngram_hashes(text.split(maxsplit=words or -1)[:words], ORDERS)
     return [grams + np.arange(len(grams)) - np.searchsorted(grams, grams) for grams in hashes]
 
 
