@@ -8,6 +8,7 @@ from typing import Any
 from icl_eval.backbones.loading import ModelSpec, ModelSpecs
 from icl_eval.data.dataset import Dataset
 from icl_eval.experiment.generation import ModelRows
+from icl_eval.experiment.inputs import Inputs
 from icl_eval.experiment.plan import make_plan
 from icl_eval.experiment.resuming import Earlier
 from icl_eval.methods.pipeline import Pending
@@ -50,7 +51,8 @@ def dry_run(
     processes().require_one("run --dry-run")
     with claim(None) as empty:
         earlier = Earlier.of(empty if out is None else RunFolder(out))
-        generator = ModelRows(make_plan(data, model, context_model, settings, earlier, views=None))
+        inputs = Inputs.of(data, model, context_model, settings, earlier)
+        generator = ModelRows(make_plan(inputs, views=None))
         saved = {sweep.pipeline.model.name: len(sweep.saved) for sweep in generator.sweeps}
         pending: dict[str, list[Pending]] = defaultdict(list, {name: [] for name in saved})
         for each in generator.pending():

@@ -29,7 +29,7 @@ from icl_eval.retrieval.pools import Pools
 from icl_eval.runs.folder import RunFolder
 from icl_eval.runs.schema import CaseRecord
 from icl_eval.support.errors import InputError
-from icl_eval.support.files import digest
+from icl_eval.support.files import digest, long_digest
 
 MOSTLY = 0.9
 UNORDERED = ("nearest", "aligned", "diverse")  # These give their examples nearest first as it is.
@@ -67,7 +67,7 @@ class Present:
                     )
                 )
         if arm.context:
-            basis["notes"] = self._edited_notes
+            basis["notes"] = self.edited_notes
         if (
             arm.context
             or arm.decode not in (None, GREEDY)
@@ -87,15 +87,21 @@ class Present:
 
     @cached_property
     def _pool(self) -> str:
-        cases = [(case.id, case.report, case.patient, case.category) for case in self.cohort.pool]
-        return digest(cases, self.settings.word_limit)
+        cases = ((case.id, case.report, case.patient, case.category) for case in self.cohort.pool)
+        return long_digest(cases, self.settings.word_limit)
 
     @cached_property
-    def _edited_notes(self) -> str:
-        texts = AnswerLog(self.folder.answers).texts()
-        written = {key[:KEY_LENGTH]: text.strip() for key, text in texts.items()}
-        notes = ((file.stem, read_note(file)) for file in sorted(self.folder.notes.glob("*/*.txt")))
-        return digest([note for note in notes if written.get(note[0][-KEY_LENGTH:]) != note[1]])
+    def edited_notes(self) -> str:
+        return edited_notes(self.folder)
+
+
+def edited_notes(folder: RunFolder) -> str:
+    """A digest of the notes that are not as their model wrote them."""
+    files = sorted(folder.notes.glob("*/*.txt"))
+    texts = AnswerLog(folder.answers).texts() if files else {}
+    written = {key[:KEY_LENGTH]: text.strip() for key, text in texts.items()}
+    notes = ((file.stem, read_note(file)) for file in files)
+    return digest([note for note in notes if written.get(note[0][-KEY_LENGTH:]) != note[1]])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,29 +3,27 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from icl_eval.backbones.loading import ModelSpec, ModelSpecs, find_checkpoints
 from icl_eval.data.arm import Arm, named
 from icl_eval.data.dataset import Dataset
 from icl_eval.data.fields import read_fields
 from icl_eval.experiment import aligning, grid, queries, trained
 from icl_eval.experiment.cohort import Cohort
 from icl_eval.experiment.imported import Imported, read_imported
+from icl_eval.experiment.inputs import Inputs
 from icl_eval.experiment.kept_arms import KeptArms, Present
 from icl_eval.experiment.labelling import Labelling
-from icl_eval.experiment.models import Models, load_templates
+from icl_eval.experiment.models import Models
 from icl_eval.experiment.resuming import Earlier
 from icl_eval.experiment.saved_pool import beside_index
 from icl_eval.experiment.settings import DEFAULT_K, Settings
 from icl_eval.methods.jobs import Job, make_jobs
-from icl_eval.methods.parts import Methods
 from icl_eval.methods.pipeline import Materials
 from icl_eval.metrics.scorer import Scorer
 from icl_eval.models.checkpoint import Checkpoint
 from icl_eval.retrieval.pools import Pools
 from icl_eval.retrieval.saved import open_index
-from icl_eval.support.documents import validated
+from icl_eval.support.garbage import collecting_seldom
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -47,25 +45,11 @@ class Plan:
     labelling: Labelling | None
 
 
-def make_plan(
-    data: Dataset,
-    specs: ModelSpecs,
-    context_model: ModelSpec | None,
-    options: Mapping[str, Any],
-    earlier: Earlier,
-    *,
-    views: Path | None,
-) -> Plan:
+@collecting_seldom()
+def make_plan(inputs: Inputs, *, views: Path | None) -> Plan:
     """Cheap checks come first, so bad input is refused before anything slow starts."""
-    settings, scorer = _settle(validated(Settings, options, "Settings"), data, earlier)
-    methods = Methods.find(
-        **{n: getattr(settings, n) for n in ("select", "context", "decode", "baseline")}
-    )
-    templates = load_templates(settings.prompt)
-    earlier.require_same_templates(templates)
-
-    checkpoints = find_checkpoints(specs)
-    guards = [*earlier.checkpoints(), *checkpoints, *find_checkpoints(context_model)]
+    settings, earlier, methods = inputs.settings, inputs.earlier, inputs.methods
+    data, guards = inputs.data, inputs.guards
     data = queries.with_splits(data, settings, guards)
     cohort = _cases(data, settings, guards, earlier)
     folds = queries.folds_of(data, cohort, settings)
@@ -80,19 +64,19 @@ def make_plan(
     has_views = data.sources.slides and (cohort.saved is None or cohort.saved.views)
     materials = Materials(
         methods=methods,
-        templates=templates,
+        templates=inputs.templates,
         example_words=settings.example_words,
         max_new_tokens=settings.max_new_tokens,
         views={} if has_views else None,
         fields=read_fields(data, settings.fields or ()),
     )
-    models = Models.open(specs, context_model, settings, earlier.models)
+    models = inputs.models
     earlier.require_same_models(models.records(materials, earlier.models))
     features = list(data.feature_sets) if len(data.feature_sets) > 1 else [None]
     baselines = grid.baseline_arms(settings, methods, features)
     asked = grid.model_arms(models.tested, settings, materials, features)
 
-    cohort = _with_vectors(cohort, data, settings, models, checkpoints, guards)
+    cohort = _with_vectors(cohort, data, settings, models, inputs.checkpoints, guards)
     earlier.require_same_features(cohort.origin)
     others = KeptArms.unasked(earlier, [*baselines, *asked, *imported.arms], features)
     cohort, pools, jobs = _with_examples(cohort, data, settings, materials, asked, others, views)
@@ -104,7 +88,7 @@ def make_plan(
     return Plan(
         data=data,
         settings=settings,
-        scorer=scorer,
+        scorer=inputs.scorer,
         earlier=earlier,
         cohort=cohort,
         pools=pools,
@@ -118,19 +102,6 @@ def make_plan(
         kept=kept,
         labelling=labelling,
     )
-
-
-def _settle(settings: Settings, data: Dataset, earlier: Earlier) -> tuple[Settings, Scorer]:
-    """Fill in what follows from other settings or from the folder, and refuse what clashes."""
-    scorer = settings.scorer()
-    seed = data.sources.seed if data.has_drawn_splits else settings.seed
-    settings = (
-        earlier.inherit(settings).with_lengths_for(scorer.words).with_defaults(split_seed=seed)
-    )
-    queries.require_sensible(data, settings)
-    earlier.require_compatible(settings, data.described())
-    earlier.require_same_draw(settings, data)
-    return settings, scorer
 
 
 def _cases(

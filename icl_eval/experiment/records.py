@@ -15,10 +15,12 @@ from icl_eval.metrics.results.schema import FORMAT_VERSION
 from icl_eval.plugins import name_of
 from icl_eval.runs.schema import ArmRecord, Rows, RunConfig
 from icl_eval.support.errors import count, some
+from icl_eval.support.garbage import collecting_seldom
 
 RECORDED_PACKAGES = ("icl-eval", "torch", "transformers", "faiss-cpu", "numpy", "openslide-python")
 
 
+@collecting_seldom()
 def rows_without_models(plan: Plan) -> list[Row]:
     """Those of the model-free arms, the controls, other systems, and the folder's earlier arms."""
     methods, repeats, pools = plan.materials.methods, plan.settings.repeats or 1, plan.pools
@@ -131,7 +133,7 @@ def _on_failures(plan: Plan, failures: Sequence[FailedCase]) -> Iterator[str]:
 def _config(plan: Plan, with_rows: set[str | None]) -> RunConfig:
     earlier, settings = plan.earlier, plan.settings
     recipe = settings.recipe().model_dump(mode="json")
-    requested = {name: _plain(value) for name, value in settings} | {
+    requested = {name: as_stored(value) for name, value in settings} | {
         "model": [model.name for model in plan.models.tested],
         "encoder": settings.encoder and recipe["tiles"]["encoder"],
         "predictions": list(map(str, plan.imported.paths)),
@@ -158,12 +160,12 @@ def _config(plan: Plan, with_rows: set[str | None]) -> RunConfig:
     )
 
 
-def _plain(value: Any) -> Any:
+def as_stored(value: Any) -> Any:
     """As YAML holds it. A user's own object is given by where to import it from, if anywhere."""
     if isinstance(value, tuple | list):
-        return list(map(_plain, value))
+        return list(map(as_stored, value))
     if isinstance(value, dict):
-        return {name: _plain(each) for name, each in value.items()}
+        return {name: as_stored(each) for name, each in value.items()}
     if value is None or isinstance(value, str | int | float):
         return value
     if hasattr(value, "__fspath__"):

@@ -131,20 +131,19 @@ class Earlier:
                 log.warning("%s has changed since its saved answers, so it is asked again.", name)
 
     def scored(self, rows: Rows, scorer: Scorer) -> Run | None:
-        """The folder's finished result, if scoring these rows could only give it again."""
+        """The result of a finished, unedited folder, if these rows could only give it again."""
         before = self.rows
         same_rows = replace(rows, config=before.config) == before
         if not (
             same_rows and scorer.is_repeatable and rows.config.plain() == before.config.plain()
         ):
             return None
-        try:
-            run = self.folder.read(rows)
-        except InputError:  # It is unfinished or was edited.
-            return None
+        run = self.folder.read(rows)
         limit = shared_word_limit(row.arm for row in run.scores.arms)
-        is_same = run.scores.signature == scorer.signature_at(scorer.lengths[0], limit)
-        return run if is_same and self.folder.spreadsheet.exists() else None
+        signature = scorer.signature_at(scorer.lengths[0], limit)
+        return (
+            run if (run.scores.signature, run.scores.scales) == (signature, scorer.scales) else None
+        )
 
     def _fixed(self) -> list[str]:
         """Changing one of these would replace finished rows with others under the same name."""

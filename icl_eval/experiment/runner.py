@@ -9,7 +9,9 @@ from icl_eval.backbones.loading import ModelSpec, ModelSpecs
 from icl_eval.data.dataset import Dataset
 from icl_eval.data.prediction import FailedCase
 from icl_eval.experiment.generation import ModelRows
+from icl_eval.experiment.inputs import Inputs
 from icl_eval.experiment.plan import Plan, make_plan
+from icl_eval.experiment.receipt import Receipt
 from icl_eval.experiment.records import gather, rows_lost, rows_until_replaced, rows_without_models
 from icl_eval.experiment.resuming import Earlier
 from icl_eval.experiment.retrieval_quality import retrieval_quality
@@ -19,6 +21,7 @@ from icl_eval.report.page.write import write_page
 from icl_eval.report.result import Result
 from icl_eval.runs.folder import claim
 from icl_eval.support.files import StrPath
+from icl_eval.support.garbage import collecting_seldom
 from icl_eval.support.processes import processes
 
 log = logging.getLogger(__name__)
@@ -37,21 +40,18 @@ def evaluate(
     `settings` are the options of `icl-eval run` (see `Settings`). With `out`, results are saved as
     they arrive, and calling again does only what is missing.
     """
-    is_main = processes().is_main
     with claim(out) as folder:
-        plan = make_plan(
-            data, model, context_model, settings, Earlier.of(folder), views=folder.views
-        )
-        rows = rows_without_models(plan) if is_main else []
+        inputs = Inputs.of(data, model, context_model, settings, Earlier.of(folder))
+        receipt = Receipt(inputs) if out is not None and processes().is_main else None
+        if receipt and (finished := receipt.finished()):
+            log.info("Nothing has changed since this run finished, so no model is called.")
+            return Result.of(finished)
+        plan = make_plan(inputs, views=folder.views)
+        if receipt:
+            receipt.begin(plan)
+        rows = rows_without_models(plan) if processes().is_main else []
         rows += _generate(plan, rows)
-        results = []
-        if is_main:
-            result, is_new = _score(plan, rows)
-            if out is not None and (is_new or not folder.page.exists()):
-                folder.set_aside(rows_lost(plan, result))
-                folder.write(result)
-                write_page(result, folder.page, [folder.views])
-            results = [result if out is not None else replace(result, folder=None)]
+        results = [_finish(plan, rows, receipt)] if processes().is_main else []
         return processes().gather(results)[0]
 
 
@@ -81,14 +81,29 @@ def _generate(plan: Plan, others: Sequence[Row]) -> list[Row]:
     return [*generator.saved, *generator.run(save)]
 
 
-def _score(plan: Plan, rows: Sequence[Row]) -> tuple[Result, bool]:
+@collecting_seldom()
+def _finish(plan: Plan, rows: Sequence[Row], receipt: Receipt | None) -> Result:
+    """Score the rows, and write the folder. With no receipt, it is a temporary one."""
+    folder = plan.earlier.folder
+    result, is_new = _score(plan, rows, may_reuse=bool(receipt and receipt.outputs_are_intact()))
+    if receipt is None:
+        return replace(result, folder=None)
+    if is_new:
+        folder.set_aside(rows_lost(plan, result))
+        folder.write(result)
+        write_page(result, folder.page, [folder.views])
+    receipt.save(plan, result)
+    return result
+
+
+def _score(plan: Plan, rows: Sequence[Row], *, may_reuse: bool) -> tuple[Result, bool]:
     """The result, and whether it differs from the one in the folder."""
     stored, classes = gather(plan, rows)
     labelling, retrieval = plan.labelling, retrieval_quality(plan)
     if labelling is not None:
         answers = labelling.answers(plan.pools, stored.predictions, classes)
         stored = replace(stored, label_answers=answers)
-    saved = plan.earlier.scored(stored, plan.scorer)
+    saved = plan.earlier.scored(stored, plan.scorer) if may_reuse else None
     if saved is not None and saved.scores.retrieval == retrieval:
         return Result.of(saved), False
     scores = score_arms(stored.predictions, plan.scorer).with_notes(*stored.config.notes)
