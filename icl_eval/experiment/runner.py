@@ -103,6 +103,7 @@ def _score(plan: Plan, rows: Sequence[Row], *, may_reuse: bool) -> tuple[Result,
     if labelling is not None:
         answers = labelling.answers(plan.pools, stored.predictions, classes)
         stored = replace(stored, label_answers=answers)
+    plan.pools.release()  # Scoring and the page need the memory.
     saved = plan.earlier.scored(stored, plan.scorer) if may_reuse else None
     if saved is not None and saved.scores.retrieval == retrieval:
         return Result.of(saved), False

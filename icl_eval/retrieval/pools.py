@@ -81,6 +81,11 @@ class Pools:
         retrievers = {self.search(arm, case)[0] for case in self.queries}
         return all(each.cross_fit.fewest_usable() >= FEWEST_FITTED for each in retrievers)
 
+    def release(self) -> None:
+        """Free the indexes and the counted words. A later search would build them again."""
+        self._searches.clear()
+        vars(self).pop("_words", None)
+
     @cached_property
     def _searches(self) -> dict[tuple[str | None, int | None], dict[str, Search]]:
         return {}

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import eigh, solve
+from scipy.linalg import eigh, lapack, solve
 from scipy.sparse import vstack
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
@@ -20,7 +20,7 @@ Counts = Any  # A sparse matrix, reports x words.
 REPORT_AXES, SLIDE_AXES = 64, 256
 LINEAR_PENALTY, KERNEL_PENALTY, KERNEL_SHARPNESS = 3.0, 0.5, 3.0
 LANDMARKS = 1536  # Up to here the kernel regression is exact. Past it, its cost grows linearly.
-ROWS_AT_ONCE = 4096
+ROWS_AT_ONCE = 2048
 
 
 def place_reports(counts: Counts, rows: NDArray[np.intp], fitted: NDArray[np.intp]) -> Points:
@@ -51,7 +51,7 @@ class Whitening:
     @classmethod
     def fit(cls, vectors: NDArray[np.float32]) -> Self:
         centre = vectors.mean(axis=0, dtype=np.float64)
-        spreads, axes = _axes(vectors - centre, SLIDE_AXES)
+        spreads, axes = _axes(_condensed(vectors, centre), SLIDE_AXES)
         return cls(centre, axes.T / np.sqrt(spreads**2 + (np.mean(spreads**2) or 1)))
 
     def __call__(self, vectors: NDArray[np.float32]) -> Points:
@@ -81,7 +81,10 @@ def predict_reports(slides: Points, reports: Points, queries: Points) -> Points:
     landmarks = slides[:LANDMARKS]
 
     def kernel(points: Points) -> Points:
-        return np.exp(KERNEL_SHARPNESS * (points @ landmarks.T - 1))
+        exponents = points @ landmarks.T
+        exponents -= 1
+        exponents *= KERNEL_SHARPNESS
+        return np.exp(exponents, out=exponents)
 
     # The small diagonal lets two landmarks be the same slide.
     system = KERNEL_PENALTY * kernel(landmarks) + 1e-5 * np.eye(len(landmarks))
@@ -93,6 +96,17 @@ def predict_reports(slides: Points, reports: Points, queries: Points) -> Points:
         targets += block.T @ their_reports
     weights = solve(system, targets, assume_a="pos")
     return np.vstack([kernel(block) @ weights for block in _blocks(queries)])
+
+
+def _condensed(vectors: NDArray[np.float32], centre: Points) -> Points:
+    """The centred vectors or, if they are many, a square matrix with the same axes and spreads."""
+    if len(vectors) <= 2 * len(centre):
+        return vectors - centre
+    products = sum((own := block - centre).T @ own for block in _blocks(vectors))
+    # Cholesky's factor, with pivoting since a feature may be constant.
+    factor, pivots, rank, _ = lapack.dpstrf(products)
+    factor[rank:] = 0
+    return np.asarray(np.triu(factor)[:, np.argsort(pivots)])
 
 
 def _ridge(slides: Points, reports: Points) -> Points:
