@@ -49,7 +49,8 @@ def choose_precision(device: str) -> Precision:
     import torch
 
     if device.startswith("cuda"):
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        # torch's own test asks the current GPU, which may be another.
+        native = torch.version.hip or torch.cuda.get_device_capability(device)[0] >= 8
         return "bfloat16" if native else "float16"
     if device.startswith("mps"):
         return "bfloat16" if torch.backends.mps.is_macos_or_newer(14, 0) else "float16"

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from icl_eval.support.errors import InputError
-from icl_eval.support.hardware import choose_device
+from icl_eval.support.hardware import choose_device, choose_precision
 
 
 @pytest.fixture
@@ -26,6 +26,13 @@ def test_each_process_takes_its_own_gpu_by_number(requested, launch):
     for rank in range(4):
         launch(rank, of=4)
         assert choose_device(requested) == f"cuda:{rank}"
+
+
+def test_precision_follows_the_chosen_gpu_and_not_the_current_one(launch, monkeypatch):
+    t4, a100 = (7, 5), (8, 0)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", {"cuda:0": t4, "cuda:1": a100}.get)
+
+    assert [choose_precision(f"cuda:{gpu}") for gpu in (0, 1)] == ["float16", "bfloat16"]
 
 
 def test_processes_never_share_a_gpu(launch):
