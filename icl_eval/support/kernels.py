@@ -1,5 +1,6 @@
 """Faster CPU arithmetic for inference, swapped into a model's own modules."""
 
+import os
 from functools import cache, cached_property, partial
 from itertools import chain
 from typing import Any, Self
@@ -13,6 +14,11 @@ from transformers.masking_utils import sdpa_mask
 
 PRODUCT_ATTENTION = "icl_eval_products"
 SCORES_AT_ONCE = 2**21  # So that they stay in the processor's cache.
+
+# oneDNN compiles a kernel of 0.6 MB for each new shape, in a millisecond. It and torch would each
+# keep 1,024 of them. They read these variables when they compile their first.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "256")
 
 
 def pack_linears(model: torch.nn.Module) -> bool:
@@ -87,7 +93,7 @@ def attend_by_products(
     """As transformers' eager attention computes it. The mask is added to the last keys' scores.
 
     Operands are heads x rows x tokens x width, and all heads have the same mask.
-    oneDNN compiles and keeps a kernel of 0.5 MB for each new shape, so callers keep shapes few.
+    Each new shape is compiled, so callers keep shapes few.
     """
     step = max(1, SCORES_AT_ONCE // (query.shape[1] * query.shape[2] * key.shape[2]))
     if step < len(query):

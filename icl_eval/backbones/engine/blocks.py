@@ -21,7 +21,7 @@ class Limits(NamedTuple):
     keys: int  # In all the rows of one call.
 
 
-CORE = Limits(call_cost=3_000, keys=2_048)  # They stay in the processor's cache.
+CORE = Limits(call_cost=6_000, keys=2_048)  # They stay in the processor's cache.
 ACCELERATOR = Limits(call_cost=200_000, keys=65_536)
 
 

@@ -1,8 +1,9 @@
 """Continuous batching: finished prompts leave, waiting ones enter, and prefixes are shared."""
 
 from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -165,6 +166,8 @@ class Batch:
     def _feed(self, sequence: _Sequence) -> _Feed:
         prompt, pages, start = sequence.prompt, sequence.lease.pages, sequence.cached
         if not sequence.output:
+            # They are needed once, and would otherwise stay for as long as the answer takes.
+            sequence.prompt = replace(prompt, embeddings=torch.empty(0))
             return _Feed(
                 span=Span(pages=pages, start=start, reach=prompt.reach[:, start:]),
                 positions=prompt.positions[:, start:],
@@ -212,7 +215,10 @@ class Batch:
         config = self._decoder.config
         usual, config._attn_implementation = config._attn_implementation, IMPLEMENTATION
         try:
-            with self._decoder.register_forward_pre_hook(lambda *_: ((), packed), with_kwargs=True):
+            with (
+                self._decoder.register_forward_pre_hook(lambda *_: ((), packed), with_kwargs=True),
+                _last_mlp_only_for(keep, self._decoder),
+            ):
                 output = self._model(
                     input_ids=torch.zeros(1, 1, dtype=torch.long, device=device),
                     logits_to_keep=keep,  # Not a tensor: the last layer may be on another device.
@@ -234,3 +240,23 @@ class Batch:
             if sequence.guess[place : place + 1] != [token]:
                 break
         return False
+
+
+@contextmanager
+def _last_mlp_only_for(keep: Indices, decoder: Any) -> Iterator[None]:
+    """Past the last layer's attention, a token matters only if its logits are read."""
+    mlp: Any = getattr(getattr(decoder, "layers", [None])[-1], "mlp", None)
+    if not type(mlp).__name__.endswith("MLP"):  # Mixtures of experts return other things too.
+        yield
+        return
+
+    def spread(_: Any, __: Any, output: torch.Tensor) -> torch.Tensor:
+        whole = output.new_zeros(1, keep[-1] + 1, output.shape[2])
+        whole[:, keep] = output
+        return whole
+
+    with (
+        mlp.register_forward_pre_hook(lambda _, inputs: tuple(each[:, keep] for each in inputs)),
+        mlp.register_forward_hook(spread),
+    ):
+        yield
