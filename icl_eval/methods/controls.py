@@ -3,7 +3,6 @@
 Each gives a pool case for the queries that have one, and never falls back to another draw.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -13,8 +12,9 @@ from icl_eval.data.case import Case
 from icl_eval.data.folds import sample
 from icl_eval.metrics.protocols import first_words
 from icl_eval.metrics.scorer import Scorer
+from icl_eval.metrics.statistics.totals import Mask
 from icl_eval.metrics.text.best_bleu import best_by_bleu
-from icl_eval.retrieval.pools import Pools
+from icl_eval.retrieval.pools import Pools, Search
 from icl_eval.retrieval.retriever import Examples, Places, Retriever
 
 ORACLE_PAIRS = 5_000_000  # Past this, the oracle is scored on a seeded sample of the queries.
@@ -52,18 +52,12 @@ def oracle(arm: Arm, pools: Pools, scorer: Scorer, words: int, repeat: int) -> D
         return
     most = max(ORACLE_PAIRS // (arm.pool_size or len(pools.pool)), FEWEST_ORACLE_QUERIES)
     cases = sample(pools.queries, most, seed=pools.seed, kept=())
-    by_search: dict[Retriever, list[tuple[Case, int]]] = defaultdict(list)
-    for case in cases:
-        retriever, number = pools.search(arm, case)
-        by_search[retriever].append((case, number))
     is_bleu = scorer.primary == "bleu4" or not scorer.is_quick(scorer.primary)
     depth = 1 if is_bleu else max(RESCORED_PAIRS // len(cases), FEWEST_RESCORED)
-    found = {}
-    for retriever, queries in by_search.items():
-        best = _best_copies(retriever, queries, scorer, words, depth)
-        for (case, number), place in zip(queries, best, strict=True):
-            found[case.id] = retriever.examples(number, [place])
-    yield from ((case, found[case.id]) for case in cases)
+    searches = [pools.search(arm, case) for case in cases]
+    best = _best_copies(pools.pool, cases, searches, scorer, words, depth)
+    for case, (retriever, number), copied in zip(cases, searches, best, strict=True):
+        yield case, retriever.examples(number, [retriever.place_of[copied.id]])
 
 
 CONTROLS: dict[str, Control] = {
@@ -74,31 +68,40 @@ CONTROLS: dict[str, Control] = {
 
 
 def _best_copies(
-    retriever: Retriever,
-    queries: Sequence[tuple[Case, int]],
+    whole_pool: Sequence[Case],
+    queries: Sequence[Case],
+    searches: Sequence[Search],
     scorer: Scorer,
     words: int,
     depth: int,
-) -> list[int]:
-    reports = [first_words(case.report, words) for case in retriever.pool]
-    references = [case.report for case, _ in queries]
-    everyone, length = np.arange(len(reports)), scorer.lengths[0]
+) -> list[Case]:
+    """All folds go together, so that each report's n-grams are found once."""
+    retrievers = {retriever for retriever, _ in searches}
+    pool = [case for case in whole_pool if any(case.id in each.place_of for each in retrievers)]
+    places = {each: np.array([each.place_of.get(c.id, -1) for c in pool]) for each in retrievers}
+
+    def allowed(query: int) -> Mask:
+        retriever, number = searches[query]
+        return retriever.exclusions.allowed(number, places[retriever]) & (places[retriever] >= 0)
+
+    reports = [first_words(case.report, words) for case in pool]
+    references, length = [case.report for case in queries], scorer.lengths[0]
     shortlists = best_by_bleu(
         [first_words(scorer.rules.prepare(text), length) for text in reports],
         [
             first_words(scorer.rules.prepare(text), scorer.protocol.reference_length(length))
             for text in references
         ],
-        allowed=lambda query: retriever.exclusions.allowed(queries[query][1], everyone),
+        allowed=allowed,
         depth=depth,
     )
     if depth == 1:
-        return [int(places[0]) for places in shortlists]
-    sizes, key = [len(places) for places in shortlists], scorer.primary
+        return [pool[own[0]] for own in shortlists]
+    sizes, key = [len(own) for own in shortlists], scorer.primary
     scores = scorer.measure_some(
-        [reports[place] for places in shortlists for place in places],
+        [reports[place] for own in shortlists for place in own],
         [text for text, size in zip(references, sizes, strict=True) for _ in range(size)],
         [key],
     )[key]
     by_query = np.split(scorer.scales[key].sign * scores.per_case, np.cumsum(sizes)[:-1])
-    return [int(own[each.argmax()]) for own, each in zip(shortlists, by_query, strict=True)]
+    return [pool[own[each.argmax()]] for own, each in zip(shortlists, by_query, strict=True)]
