@@ -122,6 +122,8 @@ class Matcher:
         return self._one(barcode.patient) if barcode else []
 
     def _one(self, name: str) -> list[str]:
+        if not self._asked and len(keys := self._exact.get(_bare(name), [])) == 1:
+            return keys  # The usual case, with no path to parse.
         path = _path(name)
         keys = (
             self._exact.get(_bare(name))

@@ -40,14 +40,15 @@ class Row:
 
     def __getitem__(self, column: str) -> str:
         """The cell as text; '' where it is empty or the table has no such column."""
-        return self.text(self.raw(column))
+        cell = self.raw(column)
+        return cell.strip() if isinstance(cell, str) else self.text(cell)
 
     def text(self, cell: Any) -> str:
         return cell_text(_decode(cell, lambda _: self.where) if isinstance(cell, bytes) else cell)
 
     def stated(self, column: str) -> str:
         """For a column of groups, where 'NA' would otherwise be one more hospital or patient."""
-        return "" if is_missing(self[column]) else self[column]
+        return "" if is_missing(text := self[column]) else text
 
     def raw(self, column: str) -> Any:
         return self.cells[self.positions[column]] if column in self.positions else None

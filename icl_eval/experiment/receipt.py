@@ -13,6 +13,7 @@ from dataclasses import fields
 from importlib.metadata import version
 from operator import attrgetter
 from pathlib import Path
+from stat import S_ISREG
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
@@ -20,6 +21,7 @@ from pydantic import BaseModel, ValidationError
 from icl_eval.data.case import Case
 from icl_eval.data.dataset import Dataset
 from icl_eval.data.features.custom import CustomStore
+from icl_eval.data.features.folder import FeatureFolder
 from icl_eval.data.features.store import FeatureStore
 from icl_eval.data.slide_files import slide_stamp
 from icl_eval.experiment.inputs import Inputs
@@ -151,7 +153,10 @@ def _dataset(data: Dataset) -> str:
     )
 
 
-def _features(store: FeatureStore, key: str) -> str:
+def _features(store: FeatureStore, key: str) -> object:
+    if isinstance(store, FeatureFolder) and S_ISREG((file := os.stat(key)).st_mode):  # noqa: PTH116
+        # As telling as its stamp, which takes a tenth of a whole rerun to resolve each path.
+        return file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns
     if stamped := store.stamp(key):
         return stamped
     bag = np.ascontiguousarray(store.read(key))  # Those with no stamp are in memory already.

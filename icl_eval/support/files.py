@@ -154,14 +154,14 @@ def walk_files(root: Path) -> Iterator[Path]:
     """
     seen: set[Path] = set()
     for folder, subfolders, names in os.walk(root, followlinks=True):
-        real = Path(folder).resolve()
+        real = (here := Path(folder)).resolve()
         if real in seen:
             subfolders.clear()
             continue
         seen.add(real)
         names += [name for name in subfolders if name.lower().endswith(".zarr")]
         subfolders[:] = sorted(n for n in subfolders if not n.startswith(".") and n not in names)
-        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+        yield from (here / name for name in sorted(names) if not name.startswith("."))
 
 
 def find_shipped(folder: str, name: StrPath, suffix: str) -> Path:

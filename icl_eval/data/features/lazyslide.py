@@ -20,7 +20,7 @@ def feature_table(store: Path, wanted: str | None) -> Path:
 
 
 def is_table(path: Path) -> bool:
-    return path.parent.name == "tables" and path.parent.parent.suffix.lower() == ".zarr"
+    return path.parts[-2:-1] == ("tables",) and path.parent.parent.suffix.lower() == ".zarr"
 
 
 def read_table(table: Path) -> Any:
