@@ -15,8 +15,10 @@ import argparse
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import synthetic
 from common import DATA, measure_process
+from PIL import Image
 
 WIDTH, CATEGORIES = 384, 12
 RUN = "run reports.csv --features a.npz --model instant:copy"
@@ -26,10 +28,12 @@ AXES = {
     "5 folds": "--folds 5",
     "3 repeats": "--select nearest,random --repeats 3",
     "3 orders": "--order nearest-first,nearest-last,shuffled",
-    "3 pool sizes": "--pool-size 50,150,all",
+    "3 pool sizes": "--pool-size 50,100,all",
     "2 feature sets": "--features b.npz",
     "2 temperatures": "--temperature 0,0.7",
-    "swapped slide": "--control swapped-slide",
+    "a field": "--fields category",
+    "swapped slide": "--slides slides --view-size 32 --control swapped-slide",
+    "saved pool": "--pool index",
 }
 TRAIN = "reports.csv --features bags --epochs 1 --set width=32"
 
@@ -40,6 +44,16 @@ def write_cohort(reports, hospital_of, cases, folder):
     )
     for seed, name in enumerate(("a.npz", "b.npz")):
         synthetic.write_vectors(folder / name, cases, WIDTH, hospital_of=hospital_of, seed=seed)
+
+
+def write_axes(cases, folder):
+    write_cohort(synthetic.short_reports, synthetic.evenly, cases, folder)
+    (folder / "slides").mkdir()
+    for number in range(cases):
+        pixels = np.random.default_rng(number).integers(40, 200, (32, 32, 3), dtype=np.uint8)
+        Image.fromarray(pixels).save(folder / "slides" / f"s{number}.png")
+    data = (folder / "reports.csv", "--features", folder / "a.npz")
+    measure_process("-m", "icl_eval", "index", *data, "--out", folder / "index")
 
 
 def write_bags(cases, folder):
@@ -65,12 +79,12 @@ def mostly_one(number):
 # For each: the larger size, what writes its inputs, and its commands by name.
 BENCHMARKS = {
     "axes": (
-        3_000,
-        partial(write_cohort, synthetic.short_reports, synthetic.evenly),
+        2_000,
+        write_axes,
         {name: f"{RUN} --k 3 {options}" for name, options in AXES.items()},
     ),
     "hospital": (
-        30_000,
+        20_000,
         partial(write_cohort, synthetic.short_reports, mostly_one),
         {"one hospital": f"{RUN} --k 3 --select nearest,aligned --exclude hospital"},
     ),
