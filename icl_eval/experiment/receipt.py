@@ -29,7 +29,7 @@ from icl_eval.experiment.kept_arms import edited_notes
 from icl_eval.experiment.plan import Plan
 from icl_eval.experiment.records import RECORDED_PACKAGES, as_stored
 from icl_eval.methods.parts import Methods
-from icl_eval.metrics.clinical.lexicon import LEXICON_VARIABLE
+from icl_eval.metrics.clinical.lexicon import load_lexicon
 from icl_eval.runs.schema import Run
 from icl_eval.support.errors import CaseError
 from icl_eval.support.files import (
@@ -128,9 +128,12 @@ def _given(inputs: Inputs) -> str | None:
         return None
     return digest(
         list(map(_dataset, each_set)),
-        {name: as_stored(value) for name, value in settings},
+        # Checked again, so that a default of 0 and a given 0.0 are one.
+        {name: as_stored(value) for name, value in settings.model_validate(dict(settings))},
         settings.recipe().model_dump(mode="json"),
         [scorer.signature, scorer.scales, scorer.notes],
+        [template.source for template in inputs.templates.values()],
+        load_lexicon().version if settings.label or inputs.guards else None,  # It reads labels.
     )
 
 
@@ -169,7 +172,6 @@ def _other_files(inputs: Inputs) -> Iterator[Path]:
     named = [getattr(settings, name) for name, about in settings.about().items() if about.path]
     named += [
         inputs.data.sources.reports,  # --fields and --label read it again.
-        os.environ.get(LEXICON_VARIABLE) or None,
         find_shipped("prompts", "default", ".jinja").parent,
         *config.templates.values(),
         *config.settings.get("predictions", ()),

@@ -13,7 +13,16 @@ import icl_eval
 from icl_eval.experiment import receipt, runner
 from icl_eval.metrics.clinical.lexicon import SHIPPED
 from icl_eval.prompting.template import Template
-from tests.cohorts import Echo, arguments, copier, model_rows, rows_of, write_cohort, write_csv
+from tests.cohorts import (
+    Echo,
+    arguments,
+    copier,
+    load_cohort,
+    model_rows,
+    rows_of,
+    write_cohort,
+    write_csv,
+)
 
 
 class Planned(Exception):
@@ -77,7 +86,9 @@ def edit_note(study):
 
 
 def edit_lexicon(study):
-    study.patch.setenv("ICL_EVAL_LEXICON", str(shutil.copytree(SHIPPED, study.folder / "terms")))
+    terms = shutil.copytree(SHIPPED, study.folder / "terms")
+    edit(terms / "organisms.csv", "\n", "\nnew germ\n")
+    study.patch.setenv("ICL_EVAL_LEXICON", str(terms))
 
 
 CHANGES = {
@@ -151,6 +162,7 @@ def test_the_command_repeats_its_table_and_status_without_planning(cli, tmp_path
     again = cli(*command)
 
     assert (again.status, again.out) == (1, first.out)
+    assert icl_eval.evaluate(load_cohort(tmp_path), out=tmp_path / "run").failures
 
 
 def test_a_failed_case_is_asked_again(tmp_path):

@@ -15,7 +15,6 @@ from icl_eval.metrics.clinical.words import STOP, plain_form, split_words
 from icl_eval.support.errors import InputError, some
 from icl_eval.support.files import digest
 
-LEXICON_VARIABLE = "ICL_EVAL_LEXICON"
 SHIPPED = Path(__file__).with_name("terms")
 RULES_VERSION = 3  # Raise it when a change to this package's code moves a score.
 BEHAVIOURS = ("benign", "uncertain", "premalignant", "in situ", "malignant")
@@ -190,7 +189,7 @@ class Lexicon:
 
 
 def load_lexicon() -> Lexicon:
-    return _load(os.environ.get(LEXICON_VARIABLE, ""))
+    return _load(os.environ.get("ICL_EVAL_LEXICON", ""))
 
 
 @cache
