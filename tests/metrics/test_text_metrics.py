@@ -4,7 +4,6 @@ import random
 
 import numpy as np
 import pytest
-from nltk.stem.porter import PorterStemmer
 from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
 from nltk.translate.meteor_score import meteor_score
 from pycocoevalcap.bleu.bleu import Bleu
@@ -13,7 +12,7 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from icl_eval.metrics.api import score
 from icl_eval.metrics.results.audit import copied_share
-from icl_eval.metrics.text import best_bleu, porter, tokens
+from icl_eval.metrics.text import best_bleu, tokens
 from icl_eval.metrics.text.mutual_bleu import mean_agreement
 from icl_eval.metrics.text.wordnet.synonyms import synonyms
 
@@ -117,17 +116,6 @@ def test_copied_share_counts_four_grams_within_each_example():
     assert copied_share("a b c d", ["a b", "c d"]) == 0
     assert copied_share("a b c", ["a b c"]) is None
     assert copied_share("a b c d", []) is None
-
-
-def test_stems_match_nltks():
-    parts = (
-        "a e i y y b l ll s z t w x ed ing ies ied eed at bl iz ou alli ational tion sion logi "
-        "fulli ness iviti biliti al ical icate ative ement ent ance able ous ive ize sky dying news"
-    )
-    rng = random.Random(0)
-    words = {"".join(rng.choices(parts.split(), k=rng.randint(1, 4))) for _ in range(15_000)}
-
-    assert list(map(porter.stem, words)) == list(map(PorterStemmer().stem, words))
 
 
 def test_the_best_texts_by_bleu_are_nltks_in_whatever_blocks_they_are_read(monkeypatch):

@@ -19,7 +19,7 @@ from icl_eval.metrics.statistics.totals import (
     mean_of,
     ratio,
 )
-from icl_eval.metrics.text import meteor_jar, porter
+from icl_eval.metrics.text import meteor_jar
 from icl_eval.metrics.text.tokens import Ragged, TokenPairs, numbering
 from icl_eval.metrics.text.wordnet.synonyms import synonyms
 
@@ -50,7 +50,9 @@ class Meteor:
 
 def meteor(pairs: TokenPairs) -> Statistics:
     lowered, lower_of = _renumber(map(str.lower, pairs.words))
-    stems, stem_of_lowered = _renumber(map(porter.stem, lowered))
+    from nltk.stem.porter import PorterStemmer  # nltk takes half a second to import.
+
+    stems, stem_of_lowered = _renumber(map(PorterStemmer().stem, lowered))
     related = Ragged.of([stems[word] for word in synonyms(stem) if word in stems] for stem in stems)
     stem_of = stem_of_lowered[lower_of]
     scores = [
