@@ -53,7 +53,7 @@ class Check:
             else "Splits: none, so every case is a query and the pool is everyone else",
         ]
         if self.cut is not None:
-            lines.append(f"Past the protocol's cut of {self.cut}: {count(self.past_cut, 'report')}")
+            lines.append(f"Scored only up to word {self.cut}: {count(self.past_cut, 'report')}")
         return lines
 
     def _files(self) -> list[str]:
