@@ -64,6 +64,9 @@ class ModelRows:
             count(requests.total(), "request"),
             "".join(f", {n:,} to {name}" for name, n in requests.items() if len(requests) > 1),
         )
+        # Identical prompts are one request, and one prediction may need several.
+        if (missing := sum(len(sweep.missing) for sweep in self.sweeps)) != requests.total():
+            log.info("Progress counts the %s that they give.", count(missing, "prediction"))
         rows = []
         for sweep in self.sweeps:
             for row in self._generate(sweep):

@@ -425,6 +425,7 @@ def test_a_swap_needs_a_model_that_sees_and_the_requests_are_announced(cli, tmp_
     said = cli(*words, "--k", "0,2", "--select", "nearest,random", "--repeats", 2).err
     answers = sum(part.read_text().count("\n") for part in (tmp_path / "run" / "answers").iterdir())
     assert f"3 model arms on 12 queries: {answers} requests to make." in said
+    assert "Progress counts the 48 predictions" in said  # The random arm has two repeats.
 
 
 def test_a_checkpoint_must_not_have_trained_on_a_fold(tmp_path):
