@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from scipy.spatial.distance import cdist
 from scipy.stats import zscore
 
@@ -237,3 +238,37 @@ def test_training_prompts_take_the_selectors_examples_and_drop_each_on_its_own(t
     assert shown(False) == tuple(row.examples)
     subsets = {each for size in range(4) for each in combinations(row.examples, size)}
     assert {shown(True) for _ in range(100)} == subsets
+
+
+def test_it_trains_in_a_half_precision_that_the_device_cannot_mix(tmp_path):
+    data = finding_bags(tmp_path / "bags", cases=(2, 0, 1))
+    base = tiny_models.save_model("llama", tmp_path / "base")
+    quick = {**SMALL, "k": 0, "context": "none", "epochs": 1, "alignment_epochs": 0}
+
+    def loss(dtype):
+        settings = quick | {"model": base, "dtype": dtype}
+        return icl_eval.train("pathgenic", data, out=tmp_path / dtype, **settings).epochs[0]["loss"]
+
+    assert loss("float16") == pytest.approx(loss("float32"), rel=0.02)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-3])
+def test_bfloat16_keeps_what_the_adapters_learned_however_small(scale, trained, tmp_path):
+    folder = tmp_path / "scaled"
+    shutil.copytree(trained / "checkpoint", folder, ignore=shutil.ignore_patterns("training"))
+    saved = load_file(folder / "model.safetensors")
+    saved = {name: each * scale if "lora_B" in name else each for name, each in saved.items()}
+    save_file(saved, folder / "model.safetensors")
+    (model,) = open_models([folder], ModelOptions(dtype="bfloat16", device="cpu"))
+    loaded, name = model._weights.load_model("cpu", "bfloat16"), "layers.0.self_attn.q_proj"
+    before = loaded.model.get_submodule(name).weight.detach().float()
+
+    model._adapt(loaded, model._processor)
+
+    layer = loaded.model.get_submodule(name)
+    merged = not hasattr(layer, "lora_A")
+    change = layer.weight.float() - before if merged else layer.get_delta_weight("default")
+    down, up = (saved[f"decoder.{name}.lora_{part}.default.weight"] for part in "AB")
+    learned = 2 * up @ down  # Alpha over rank.
+    assert (change - learned).norm() < 0.05 * learned.norm()
+    assert merged == (scale == 1)

@@ -22,6 +22,9 @@ from icl_eval.models.connector import Connector
 from icl_eval.support.errors import InputError, some
 from icl_eval.support.files import digest, remembered_array
 
+# As a share of the adapters' size. In bfloat16, 0.09 left SmolLM2's loss as it was; 0.4 raised it.
+MOST_MERGING_ERROR = 0.15
+
 
 class PathGenIC(LocalModel):
     def __init__(self, name: str, checkpoint: Checkpoint, options: ModelOptions) -> None:
@@ -83,12 +86,34 @@ class PathGenIC(LocalModel):
                 "Check that `base` in its checkpoint.json is the model that it was trained on."
             )
         decoder.load_state_dict(saved, strict=False)
-        adapted.merge_and_unload()  # Each layer is then one product, not three.
+        if _survive_merging(decoder):
+            adapted.merge_and_unload()  # Each layer is then one product, not three.
+        else:
+            for each in adapters.values():
+                each.data = each.data.to(model.dtype)  # As mixed precision did in training.
         return TokenEncoder(processor, model, self._connector, self._network["max_patches"])
 
     def _saved(self, prefix: str) -> dict[str, torch.Tensor]:
         tensors = load_file(self._weights_file).items()
         return {name.removeprefix(prefix): v for name, v in tensors if name.startswith(prefix)}
+
+
+@torch.no_grad()
+def _survive_merging(decoder: torch.nn.Module) -> bool:
+    """In half precision, a small change to a large weight is rounded away."""
+    from peft.tuners.lora import LoraLayer
+
+    error = size = 0.0
+    layers: list[Any] = [each for each in decoder.modules() if isinstance(each, LoraLayer)]
+    for layer in layers:
+        weight = layer.get_base_layer().weight
+        if weight.is_meta or weight.itemsize < 2:  # Offloaded, or quantised.
+            return False
+        change = layer.get_delta_weight("default")
+        kept = (weight + change).to(weight.dtype).float() - weight
+        error += float((kept - change).square().sum())
+        size += float(change.square().sum())
+    return error <= MOST_MERGING_ERROR**2 * size
 
 
 def add_lora(model: Any, *, rank: int, alpha: int) -> Any:

@@ -48,8 +48,9 @@ class _Network(torch.nn.Module):
     def forward(self, *, embed: Any, answers: torch.Tensor) -> torch.Tensor:
         """`answers` holds, at each place, the next token where that is the report's, else -1."""
         inputs = embed()  # Inside `forward`, so the connector runs in mixed precision.
+        mixed = torch.is_autocast_enabled(answers.device.type)  # It would only undo LoRA's casts.
         # Padding lies on the right, where no token looks, so attention needs no mask.
-        with disable_input_dtype_casting(self.decoder):  # Mixed precision would only undo it.
+        with disable_input_dtype_casting(self.decoder, active=mixed):
             logits = self._call_model(
                 inputs_embeds=inputs["inputs_embeds"], logits_to_keep=answers >= 0, use_cache=False
             ).logits
