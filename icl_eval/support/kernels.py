@@ -1,6 +1,8 @@
 """Faster CPU arithmetic for inference, swapped into a model's own modules."""
 
+import ctypes
 import os
+import platform
 from functools import cache, cached_property, partial
 from itertools import chain
 from typing import Any, Self
@@ -45,6 +47,8 @@ def pack_linears(model: torch.nn.Module) -> bool:
     for tensor in chain(model.parameters(), model.buffers()):
         if not isinstance(tensor, _PackedWeight):
             tensor.data = tensor.data.clone()
+    if platform.libc_ver()[0] == "glibc":  # It keeps what was freed in the loading threads' heaps.
+        ctypes.CDLL(None).malloc_trim(0)
     return True
 
 
@@ -64,7 +68,9 @@ class _PackedWeight(torch.Tensor):
         return self.packed.to_dense()
 
     @classmethod
-    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(  # type: ignore[override]
+        cls, func: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         args, kwargs = tree_map_only(cls, lambda weight: weight.plain, (args, kwargs or {}))
         return func(*args, **kwargs)
 
