@@ -1,11 +1,14 @@
 """Times a whole sweep against its peers on the same messages, with cold caches.
 
     python benchmarks/sweep.py [--limit N] [--model M] [--batch-sizes 4,8,16] [--share 0.2]
-    python benchmarks/sweep.py --text-only --llama-server PROGRAM --gguf FILE [--slots 4,8]
+    python benchmarks/sweep.py --text-only --llama-server PROGRAM --gguf FILE [--slots 2,4]
 
 Ours is the whole `evaluate` call: embedding, views, retrieval, loading, generation and scoring.
 A peer only loads the model and generates, from our exported prompts. To stand in for a CPU with
 AVX2 alone, set ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2 MKL_ENABLE_INSTRUCTIONS=AVX2.
+
+Give llama.cpp a build for this CPU: its `system_info` line must list AVX2 or wider. conda-forge's
+build 9222 lists SSE3 alone, and is several times slower.
 """
 
 import argparse
@@ -52,7 +55,7 @@ def read_options():
     parser.add_argument("--share", type=float, default=1, help="of stock's batches to run")
     parser.add_argument("--llama-server", help="llama.cpp's server program")
     parser.add_argument("--gguf", help="the same model for llama.cpp")
-    parser.add_argument("--slots", type=numbers, default="8")
+    parser.add_argument("--slots", type=numbers, default="2,4")
     parser.add_argument("--llama-options", default=LLAMA_OPTIONS)
     options = parser.parse_args()
     if options.llama_server and not (options.gguf and options.text_only):

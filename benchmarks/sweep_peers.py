@@ -16,9 +16,10 @@ import torch
 import transformers
 from common import timed
 
+# The best of a small search on a CPU. Prompt lookup gains about 1.4x; the rest matters little.
 LLAMA_OPTIONS = (
-    "--flash-attn on --spec-type ngram-simple "
-    "--spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 16"
+    "--flash-attn off --spec-type ngram-simple "
+    "--spec-ngram-simple-size-n 4 --spec-ngram-simple-size-m 24"
 )
 
 
