@@ -10,7 +10,7 @@ checkpoint=checkpoints/$track/pathgenic
 
 icl-eval train pathgenic data/reports.csv --features data/bags --splits "data/$track.csv" \
     --out "$checkpoint" --model "${BASE:-HuggingFaceTB/SmolLM2-135M-Instruct}" \
-    --epochs 2 --learning-rate 6e-4 --accumulate 4 --set tokens=8 --set validation_cases=48 \
+    --epochs 2 --learning-rate 6e-4 --accumulate 4 --set tokens=8 --set validation_cases=24 \
     --k 3 --set select=aligned --set context_dropout=0.6 --set note_dropout=0.8 \
     --set prompt=query-first.jinja --set "exclude=${track%s}" "$@"
 

@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
-from scipy.spatial.distance import pdist
-from sklearn.feature_extraction.text import TfidfVectorizer
 
 import icl_eval
 from icl_eval.training.data import TrainingData
 from icl_eval.training.pathgenic import PathGenICSettings, alignment, make_task
 from icl_eval.training.pathgenic.task import PathGenICTask
+from icl_eval.training.wording import embedded_wordings, main_wordings
 from tests import tiny_models
 from tests.bags import finding_bags
 
@@ -42,20 +41,20 @@ def test_aligned_tokens_find_slides_with_the_same_findings_where_pooling_does_no
     assert share_right(model=out, retrieve_by="tokens") >= 0.9 > 0.75 >= share_right()
 
 
-def test_targets_keep_the_distances_between_reports():
-    rng = np.random.default_rng(0)
-    reports = [" ".join(rng.choice(list("abcdef"), 30)) for _ in range(12)]
-    exact = TfidfVectorizer(token_pattern=r"\w", ngram_range=(1, 2), sublinear_tf=True)
-    targets = alignment.wording_vectors(reports, 2048, seed=0)
+def test_a_target_lies_nearest_the_embedding_of_the_token_that_sets_its_report_apart():
+    torch.manual_seed(0)
+    embeddings = torch.randn(40, 256) + 5  # Real embeddings share a large offset, too.
+    marks = [31, 17, 9, 25] * 2
 
-    assert np.corrcoef(pdist(targets), pdist(exact.fit_transform(reports).toarray()))[0, 1] > 0.95
+    targets = embedded_wordings([[1, 2, mark, 3] for mark in marks], embeddings)
+
+    assert (targets @ (embeddings - embeddings.mean(dim=0)).T).argmax(dim=1).tolist() == marks
 
 
-@pytest.mark.parametrize(
-    "reports", [["Nevus."], ["Nevus.", "Lipoma."], ["Nevus."] * 3, ["Skin: a", "Skin: b"]]
-)
+@pytest.mark.parametrize("reports", [[[1]], [[1], [2]], [[1]] * 3, [[1, 2], [1, 3]]])
 def test_reports_that_no_shared_wording_tells_apart_give_no_targets(reports):
-    assert alignment.wording_vectors(reports, 8, seed=0) is None
+    assert embedded_wordings(reports, torch.randn(4, 8)) is None
+    assert main_wordings([" ".join(map(str, each)) for each in reports], 8, seed=0) is None
 
 
 @pytest.mark.parametrize(

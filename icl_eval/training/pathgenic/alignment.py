@@ -1,7 +1,8 @@
 """Starts the connector off: alone, it learns to give the wording of each slide's report.
 
 Through a language model only a few tokens of a report depend on the slide. On a few hundred slides
-that signal is too weak, and the connector gives every slide the same tokens.
+that signal is too weak, and the connector gives every slide the same tokens. The wording is put in
+the language model's own embeddings, which it can read at once, unlike any other code.
 """
 
 import math
@@ -17,7 +18,7 @@ from icl_eval.models.sampling import read_patches
 from icl_eval.training.data import TrainingData
 from icl_eval.training.pathgenic.settings import PathGenICSettings
 from icl_eval.training.task import Stage, Task, TrainSettings
-from icl_eval.training.wording import wording_vectors
+from icl_eval.training.wording import embedded_wordings
 
 STEPS, MOST_EPOCHS = 2000, 10  # By default it stops at whichever comes first, in whole epochs.
 PATCHES = 2048
@@ -25,7 +26,12 @@ LEARNING_RATE = 4e-3  # Divided by the square root of the connector's width.
 
 
 def alignment_stage(
-    connector: Connector, data: TrainingData, settings: PathGenICSettings
+    connector: Connector,
+    data: TrainingData,
+    settings: PathGenICSettings,
+    *,
+    tokenizer: Any,
+    embeddings: torch.Tensor,
 ) -> Stage | None:
     """None if it is turned off, or if no wording tells the reports apart."""
     epochs = settings.alignment_epochs
@@ -34,7 +40,8 @@ def alignment_stage(
     if not epochs:
         return None
     reports = [first_words(case.report, settings.report_words) for case in data.train]
-    targets = wording_vectors(reports, connector.out_width, settings.seed)
+    tokens = [tokenizer.encode(report, add_special_tokens=False) for report in reports]
+    targets = embedded_wordings(tokens, embeddings)
     if targets is None:
         return None
     own = TrainSettings(

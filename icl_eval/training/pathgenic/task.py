@@ -99,14 +99,20 @@ class PathGenICTask(Task):
         }
         self._connector = connector = Connector(**self.description["connector"])
         connector.standardise.fit(data.sample_patches())
-        self.first_stage = alignment_stage(connector, data, settings)
+        self._encoder = TokenEncoder(processor, model, connector, settings.max_patches)
+        self.first_stage = alignment_stage(
+            connector,
+            data,
+            settings,
+            tokenizer=self._encoder.tokenizer,
+            embeddings=model.get_input_embeddings().weight,
+        )
         most = ALIGNED_RATE if self.first_stage else settings.learning_rate
         rate = settings.connector_rate or min(settings.learning_rate, most)
         self.rate_shares = {"connector": rate / settings.learning_rate}
         decoder = add_lora(model, **self.description["lora"]).model
         use_causal_products(decoder.config, model.device, model.dtype)
         self.network = _Network(model, connector, decoder)
-        self._encoder = TokenEncoder(processor, model, connector, settings.max_patches)
         self._decoder = Decoder(model, self._encoder, name=settings.model)
         self._sampler = Sampler(
             composer=composer,
