@@ -12,7 +12,7 @@ from icl_eval.support.files import write_text
 from icl_eval.support.processes import processes
 from icl_eval.training import state
 
-MAY_CHANGE = ("epochs", "patience", "device", "gradient_checkpointing")
+MAY_CHANGE = ("epochs", "patience", "device", "gradient_checkpointing", "example_weight")
 TOO_LONG_TO_SHOW = ("splits", "patients", "hospitals", "data", "labels", "categories", "network")
 
 
@@ -25,8 +25,6 @@ def write_manifest(folder: Path, manifest: Manifest, defaults: Mapping[str, Any]
     if (folder / MANIFEST).exists():
         saved = read_json(folder / MANIFEST)
         saved["settings"] = {**defaults, **saved["settings"]}
-        if design := saved["network"].get("design"):  # It repeats some of the settings.
-            design |= {n: saved["settings"][n] for n in manifest.network.get("design", ())}
         change = _first_change(saved, manifest.model_dump(mode="json"))
     elif has_weights:
         raise InputError(f"{folder} holds another model's weights. Give another --out.")
@@ -65,7 +63,8 @@ def _first_change(*manifests: dict[str, Any]) -> str | None:
             "hospitals": each["trained_hospitals"],
             **each["settings"],
             **{name: each["network"].get(name) for name in ("labels", "categories")},
-            "network": each["network"] | _prompts(each["network"]),
+            # A generator's design only repeats its settings.
+            "network": each["network"] | _prompts(each["network"]) | {"design": None},
         }
         for each in manifests
     )

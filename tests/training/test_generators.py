@@ -179,3 +179,16 @@ def test_a_generator_has_no_arm_for_what_cannot_reach_it(weight, arms, few, tmp_
     made = [each.arm for each in result.scores.arms if each.arm.model]
     assert [arm.name.removeprefix(f"{arm.model}/") for arm in made] == arms
     assert not any(arm.context or arm.order or arm.prompt != "default" for arm in made)
+
+
+def test_a_finished_checkpoint_takes_another_example_weight_and_keeps_its_weights(few, tmp_path):
+    train("cnn-rnn", few, out=tmp_path, **QUICK)
+    weights = (tmp_path / "model.safetensors").read_bytes()
+
+    train("cnn-rnn", few, out=tmp_path, example_weight=2, **QUICK)
+
+    design = json.loads((tmp_path / "checkpoint.json").read_text())["network"]["design"]
+    assert design["example_weight"] == 2
+    assert (tmp_path / "model.safetensors").read_bytes() == weights
+    with pytest.raises(InputError, match="beams = 3, not 4"):
+        train("cnn-rnn", few, out=tmp_path, beams=4, **QUICK)
