@@ -163,7 +163,7 @@ def _features(store: FeatureStore, key: str) -> object:
     if stamped := store.stamp(key):
         return stamped
     bag = np.ascontiguousarray(store.read(key))  # Those with no stamp are in memory already.
-    return f"{bag.dtype.str}{bag.shape}{hashlib.sha256(bag).hexdigest()[:32]}"
+    return f"{bag.dtype.str}{bag.shape}{hashlib.sha256(bag.data).hexdigest()[:32]}"
 
 
 def _other_files(inputs: Inputs) -> Iterator[Path]:

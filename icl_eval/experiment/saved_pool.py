@@ -33,7 +33,7 @@ def beside_index(
     """The cohort's queries with their vectors, and the index's pool. `source` is for messages."""
     found = _vectors(cohort.queries, store, saved, settings, source)
     cohort = replace(cohort, pool=()).without(found.failures)
-    vectors = np.array([found.vectors[query.id] for query in cohort.queries])
+    vectors = np.array([found.vectors[query.id] for query in cohort.queries], dtype=np.float64)
     if vectors.shape[1] != (width := saved.index.units.shape[1]):
         raise InputError(
             f"{source} has features of width {vectors.shape[1]}, and the index in {saved.folder} "

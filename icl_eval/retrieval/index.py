@@ -91,7 +91,8 @@ class SlideIndex:
         fetch = k + SPARE_CANDIDATES
 
         def unfinished() -> NDArray[np.intp]:
-            return waiting[(found[waiting] >= 0).sum(axis=1) < wanted[waiting]]
+            counts: NDArray[np.intp] = (found[waiting] >= 0).sum(axis=1)
+            return waiting[counts < wanted[waiting]]
 
         def search_past_shared_bars(least_share: float) -> None:
             for rows, among in exclusions.shared_bars(waiting, least_share):
