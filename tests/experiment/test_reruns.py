@@ -11,6 +11,7 @@ import icl_eval
 from icl_eval.backbones.local.model import LocalModel
 from icl_eval.backbones.local.weights import Weights
 from icl_eval.experiment import cohort, runner
+from icl_eval.experiment.receipt import Receipt
 from icl_eval.prompting.template import Template
 from tests import tiny_models
 from tests.cohorts import (
@@ -100,6 +101,7 @@ def test_a_models_precision_never_becomes_a_setting(tmp_path, monkeypatch):
     icl_eval.evaluate(data, **options)
     before = files(tmp_path / "run")
     monkeypatch.setattr(LocalModel, "generate", None)
+    monkeypatch.setattr(Receipt, "finished", lambda _: None)  # Other hardware has no receipt.
     icl_eval.evaluate(data, **options)
     config = yaml.safe_load((tmp_path / "run" / "config.yaml").read_text())
 
