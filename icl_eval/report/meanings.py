@@ -31,7 +31,7 @@ ORDERS = {
 }
 SIGHT = {
     "pixels": "It sees the slides.",
-    "tokens": "It sees patch features through a trained connector.",
+    "tokens": "It was trained to read the slide's patch features.",
     "none": "It sees no slide.",
 }
 CONTEXT = {
